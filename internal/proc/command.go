@@ -1,0 +1,51 @@
+// Package proc starts child processes and tells processes apart.
+package proc
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// Command prepares a child in a session of its own: it has no terminal to
+// prompt on, and cancelling ctx signals everything that it started.
+func Command(ctx context.Context, dir string, env []string, path string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Dir, cmd.Env = dir, env
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Run runs a [Command] that must not outlive this process or its context.
+// A background child that keeps the output open after a success is left alone.
+func Run(ctx context.Context, cmd *exec.Cmd) error {
+	// The parent-death signal follows the thread that forked.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	endWithParent(cmd.SysProcAttr)
+	err := cmd.Run()
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case ctx.Err() != nil && cmd.Process != nil:
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever ignored SIGTERM
+		return ctx.Err()
+	}
+	return err
+}
+
+// Detach starts a [Command] that carries on when this process has gone.
+func Detach(cmd *exec.Cmd) (ID, error) {
+	if err := cmd.Start(); err != nil {
+		return ID{}, err
+	}
+	// Until it is reaped, even a child that has exited has a start time.
+	start, _, err := inspect(cmd.Process.Pid)
+	go func() { _ = cmd.Wait() }()
+	return ID{PID: cmd.Process.Pid, Start: start}, err
+}
