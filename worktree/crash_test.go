@@ -1,0 +1,126 @@
+package worktree_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/worktree"
+)
+
+// killAtEachStep runs the driver again and again, with SIGKILL after its first
+// step, then its second, until it gets through. check follows each death.
+func (f *fixture) killAtEachStep(atLeast int, check func(), args ...string) {
+	for step := 1; ; step++ {
+		cmd := f.Command(f.root, driver(f.t), args...)
+		cmd.Env = f.Env.With(fmt.Sprint("COPPICE_CRASH_AT=", step))
+		out, err := cmd.CombinedOutput()
+		if err == nil && step > atLeast {
+			return
+		} else if !strings.HasPrefix(string(out), "killed after") {
+			f.t.Fatalf("step %d: %v: %s", step, err, out)
+		}
+		f.t.Log(strings.TrimSpace(string(out)))
+		f.reopen(f.root, worktree.Options{})
+		if check(); f.t.Failed() {
+			f.t.FailNow()
+		}
+	}
+}
+
+func TestAKilledCreateIsUndone(t *testing.T) {
+	for slots := range 2 {
+		t.Run(fmt.Sprint(slots, " slots"), func(t *testing.T) {
+			f := newFixture(t)
+			Check(t, f.FillPool(t.Context(), slots))
+			f.killAtEachStep(5+2*slots, func() {
+				Equal(t, f.branches(), []string{"main"})
+				f.leftNothing()
+				Check(t, f.FillPool(t.Context(), slots))
+			}, "create", "a")
+		})
+	}
+}
+
+func TestACreateKilledInsideGitIsNeverHandedOut(t *testing.T) {
+	f := newFixture(t)
+	f.Commit(f.root, ".gitattributes", "README.md filter=slow\n")
+	f.Git(f.root, "config", "filter.slow.smudge", fmt.Sprintf("touch %s/smudging; while [ -e %[1]s/smudging ]; do sleep 0.02; done; cat", f.Dir))
+	creator := f.Command(f.root, driver(t), "create", "a")
+	Check(t, creator.Start())
+	Eventually(t, "the checkout is under way", func() bool { return exists(f.Dir, "smudging") })
+	_, err := f.Find(t.Context(), "a")
+	Is(t, err, worktree.ErrBusy)
+	Check(t, creator.Process.Kill())
+	_ = creator.Wait()
+	f.Git(f.root, "config", "--unset", "filter.slow.smudge")
+	Equal(t, f.Read(f.create("a"), "README.md"), "hello\n")
+	Check(t, os.Remove(f.Path("smudging")))
+}
+
+func TestWorkInAnAbandonedCreateGoesToTheTrash(t *testing.T) {
+	f := newFixture(t)
+	cmd := f.Command(f.root, driver(t), "create", "a")
+	cmd.Env = f.Env.With("COPPICE_CRASH_AT=5")
+	out, _ := cmd.CombinedOutput()
+	Contains(t, string(out), "killed after: prepared")
+	f.Write(f.Path("app.worktrees", "a", "draft"), "mine")
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "draft"), "mine")
+}
+
+func TestAKilledRemoveOrRestoreLosesNothing(t *testing.T) {
+	f := newFixture(t)
+	path := f.create("a")
+	f.messUp(path)
+	want := f.snapshot(path)
+	bringBack := func() {
+		if len(f.branches()) == 1 {
+			Equal(t, exists(path), false)
+			Must(f.Restore(t.Context(), "a", nil))
+		}
+		Equal(t, f.snapshot(path), want)
+		Equal(t, f.Git(f.root, "for-each-ref", "refs/coppice"), "")
+		Equal(t, Must(f.Trash(t.Context())), nil)
+	}
+	f.killAtEachStep(5, bringBack, "remove", "a")
+	f.killAtEachStep(4, func() {
+		bringBack()
+		Check(t, f.remove("a", worktree.RemoveOptions{Force: true}))
+	}, "restore", "a")
+	Equal(t, f.snapshot(path), want)
+}
+
+func TestAKilledSetupIsUndone(t *testing.T) {
+	for name, target := range map[string]string{"in place": "", "elsewhere": "../new"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.furnish()
+			want := f.snapshot(f.root)
+			f.killAtEachStep(20, func() {
+				Equal(t, f.snapshot(f.root), want)
+				Equal(t, f.Sh(f.Path("old"), "git status -s; test ! -e ../new"), "?? draft")
+			}, "setup", target)
+			Equal(t, f.snapshot(filepath.Join(f.root, target, map[bool]string{true: "app"}[target != ""], "main")), want)
+		})
+	}
+}
+
+func TestAKilledMergeLandsWholeOrNotAtAll(t *testing.T) {
+	f := newFixture(t)
+	f.Sh(f.root, "echo 1 >edited; echo 1 >gone; echo 1 >becomes-dir; git add .; git commit -qm files")
+	f.Sh(f.create("a"), "echo 2 >edited; rm gone becomes-dir; mkdir becomes-dir; echo 2 >becomes-dir/f; git add -A; git commit -qm a")
+	f.messUp(f.root)
+	start, before, status := f.Git(f.root, "rev-parse", "main"), f.snapshot(f.root), f.Git(f.root, "status", "-s")
+	f.killAtEachStep(6, func() {
+		Equal(t, f.branches(), []string{"main", "a"})
+		Equal(t, f.Git(f.root, "status", "-s"), status)
+		if f.Git(f.root, "rev-parse", "main") != start {
+			Equal(t, f.Read(f.root, "edited"), "2\n")
+			f.Sh(f.root, "git read-tree -m -u HEAD "+start+"; git update-ref HEAD "+start)
+		}
+		Equal(t, f.snapshot(f.root), before)
+	}, "merge", "a")
+}

@@ -1,0 +1,222 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// CreateOptions configure [Repo.Create].
+type CreateOptions struct {
+	// Base is the revision that a new branch starts from. Empty means
+	// [Settings.Base], else the default branch.
+	Base string
+	// Dir is where the checkout goes. Empty means [Settings.Path].
+	Dir string
+	// Role and Owner are stored in the worktree's [Record].
+	Role, Owner string
+	// Fetch updates the remote's branches first.
+	Fetch bool
+	// Sparse limits the checkout to these folders and the top-level files.
+	Sparse []string
+	// TrustCode consents to hooks, submodules and included files for a pull
+	// request, which is a stranger's code.
+	TrustCode bool
+}
+
+// Created is a worktree that is ready to work in.
+type Created struct {
+	Worktree
+	// BaseReason says why the worktree began where it did.
+	BaseReason string `json:"baseReason,omitempty"`
+	// NewBranch means that the branch did not exist before.
+	NewBranch bool `json:"newBranch,omitempty"`
+	// Pooled means that the files came from the pool.
+	Pooled bool `json:"pooled,omitempty"`
+	// Existed means that [Repo.Ensure] found the worktree.
+	Existed bool `json:"existed,omitempty"`
+	Report
+}
+
+// creation is one create in progress.
+type creation struct {
+	Created
+	opts   CreateOptions
+	config gitConfig
+	// upstream is the remote whose branch of the same name is tracked.
+	upstream string
+	job      job
+}
+
+// Create makes a worktree for a new branch, a local one, one that is only on a
+// remote, or a pull request ("pr:123", as branch pr-123). A branch that has a
+// worktree gives a [CheckedOutError]. A failure leaves nothing behind.
+func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (_ Created, err error) {
+	defer typed(&err)
+	c := &creation{opts: *cmp.Or(opts, &CreateOptions{})}
+	c.Branch, c.Record = branch, Record{Managed: true, Role: c.opts.Role, Owner: c.opts.Owner}
+	r.recoverJobs(ctx)
+	if err := r.reserve(ctx, c); err != nil {
+		return Created{}, err
+	}
+	if err := r.build(ctx, c); err != nil {
+		return Created{}, fault.Join(err, r.abandon(ctx, &c.job))
+	}
+	if err := r.finish(&c.job); err != nil {
+		return Created{}, err
+	}
+	if c.Pooled || r.opts.Pool > 0 {
+		r.deferMaintenance(ctx, &c.Report)
+	}
+	return c.Created, nil
+}
+
+// Ensure is [Repo.Create] that returns the branch's worktree if it has one,
+// and replaces one whose directory is gone.
+func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (Created, error) {
+	for {
+		wt, err := r.Find(ctx, branch)
+		if err == nil && wt.Branch == branch {
+			return Created{Worktree: wt, Existed: true}, nil
+		}
+		created, err := r.Create(ctx, branch, opts)
+		taken, ok := errors.AsType[*CheckedOutError](err)
+		if !ok {
+			return created, err
+		}
+		if branch = taken.Branch; taken.Missing {
+			if _, err := r.Remove(ctx, taken.Path, nil); err != nil {
+				return Created{}, err
+			}
+		}
+	}
+}
+
+// reserve plans the create and claims its branch, path and port. It waits for
+// any other job on the branch, after which the plan may be out of date.
+func (r *Repo) reserve(ctx context.Context, c *creation) error {
+	for {
+		if err := r.plan(ctx, c); err != nil {
+			return err
+		}
+		var rival *job
+		err := r.locked(ctx, func() error {
+			view, err := r.scan(ctx)
+			if err != nil {
+				return err
+			}
+			if i := slices.IndexFunc(view.jobs, func(j job) bool { return j.Branch == c.Branch }); i >= 0 {
+				rival = &view.jobs[i]
+				return nil
+			}
+			if err := view.checkFree(c.Branch); err != nil {
+				return err
+			}
+			if c.Path, err = r.choosePath(view, c.Branch, c.opts.Dir); err != nil {
+				return err
+			}
+			if c.Port, err = r.freePort(view, 0); err != nil {
+				return err
+			}
+			c.job = job{Kind: jobCreate, Path: c.Path, Branch: c.Branch, Port: c.Port, Parent: firstMissing(filepath.Dir(c.Path))}
+			return r.begin(ctx, &c.job)
+		})
+		if rival == nil {
+			return err
+		}
+		if err := r.await(ctx, *rival); err != nil {
+			return err
+		}
+		c.Report, c.upstream = Report{}, ""
+	}
+}
+
+func (v view) checkFree(branch string) error {
+	for _, wt := range v.all {
+		if wt.Branch == branch {
+			return &CheckedOutError{Branch: branch, Path: wt.Path, Missing: wt.Missing}
+		}
+	}
+	return nil
+}
+
+func (r *Repo) build(ctx context.Context, c *creation) error {
+	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, r.home(), &c.Report); err != nil {
+		return err
+	}
+	if err := r.locked(ctx, func() error { return r.register(ctx, c) }); err != nil {
+		return err
+	}
+	crash.Point("registered")
+	if err := r.populate(ctx, c); err != nil {
+		return err
+	}
+	if err := r.opts.Steps.Prepare.run(ctx, c.Worktree, c.Path, &c.Report); err != nil {
+		return err
+	}
+	crash.Point("prepared")
+	r.opts.Steps.PostCreate.runAfter(ctx, c.Worktree, c.Path, &c.Report)
+	return nil
+}
+
+// register makes the branch and an empty worktree. The slow checkout comes
+// after the lock is released.
+func (r *Repo) register(ctx context.Context, c *creation) error {
+	if c.NewBranch {
+		c.job.Commit = c.Commit
+		if err := r.save(&c.job); err != nil {
+			return err
+		}
+		if err := r.createBranch(ctx, c); err != nil {
+			return err
+		}
+		crash.Point("branch made")
+	}
+	args := []string{"worktree", "add", "--quiet", "--no-checkout", "--", c.Path, c.Branch}
+	if c.Branch == "" {
+		args = []string{"worktree", "add", "--quiet", "--no-checkout", "--detach", "--", c.Path, c.Commit}
+	}
+	if err := retry(ctx, func() error { return r.git().Run(ctx, args...) }); err != nil {
+		return err
+	}
+	c.gitDir = layout.GitDirOf(c.Path)
+	if len(c.opts.Sparse) > 0 {
+		// The first sparse worktree changes the shared config.
+		sparse := r.run.In(c.Path).Stdin(quotedLines(c.opts.Sparse))
+		if err := retry(ctx, func() error { return sparse.Run(ctx, "sparse-checkout", "set", "--cone", "--stdin") }); err != nil {
+			return err
+		}
+	}
+	return state.Write(c.recordPath(), c.Record)
+}
+
+func (r *Repo) createBranch(ctx context.Context, c *creation) error {
+	err := retry(ctx, func() error {
+		return r.git().Run(ctx, "update-ref", "--create-reflog", "-m", "branch: Created from "+cmp.Or(c.Base, c.Commit), headsPrefix+c.Branch, c.Commit, "")
+	})
+	if err != nil {
+		c.job.Commit = "" // if the branch exists now, it is not ours to delete
+		if gitSaid(err, "exists; cannot create") {
+			_, other, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
+			other, _, _ = strings.Cut(other, "' exists")
+			return nameClash(c.Branch, other)
+		}
+		return err
+	}
+	if c.upstream == "" {
+		return nil
+	}
+	return retry(ctx, func() error {
+		return errors.Join(
+			r.git().Run(ctx, "config", "branch."+c.Branch+".remote", c.upstream),
+			r.git().Run(ctx, "config", "branch."+c.Branch+".merge", headsPrefix+c.Branch))
+	})
+}

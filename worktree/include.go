@@ -1,0 +1,81 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// copyIncluded copies the main checkout's ignored files that match its
+// .worktreeinclude.
+func (r *Repo) copyIncluded(ctx context.Context, dest string, report *Report) error {
+	main := r.home()
+	patterns := filepath.Join(main, ".worktreeinclude")
+	if main == dest || !state.Exists(patterns) || layout.GitDirOf(main) == "" {
+		return nil
+	}
+	progress(ctx, "copying included files")
+	files, err := r.run.In(main).Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+patterns)
+	if err != nil {
+		return err
+	}
+	files = slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "/") }) // other repositories
+	if files, err = r.run.In(main).Ignored(ctx, files); err != nil {
+		return err
+	}
+	files = slices.DeleteFunc(files, func(file string) bool {
+		if layout.ThroughSymlink(dest, file) {
+			report.warnf("%s was not copied: on this branch its folder is a symlink", file)
+			return true
+		}
+		return state.Exists(filepath.Join(dest, file))
+	})
+	ignored, err := r.run.In(dest).Ignored(ctx, files)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if _, found := slices.BinarySearch(ignored, file); !found {
+			report.warnf("%s was not copied: this branch does not ignore it, so it could be committed", file)
+			continue
+		}
+		if err := copyEntry(main, dest, file); err != nil {
+			return err
+		}
+		report.Copied = append(report.Copied, file)
+	}
+	return nil
+}
+
+// copyEntry copies one file, and the folders above it, with their modes.
+func copyEntry(from, to, rel string) error {
+	source, target := filepath.Join(from, rel), filepath.Join(to, rel)
+	info, err := os.Lstat(source)
+	if err != nil {
+		return err
+	}
+	if parent := filepath.Dir(rel); !state.Exists(filepath.Join(to, parent)) {
+		if err := copyEntry(from, to, parent); err != nil {
+			return err
+		}
+	}
+	switch mode := info.Mode(); {
+	case mode.IsDir():
+		return os.Mkdir(target, mode.Perm()|0o700)
+	case mode&fs.ModeSymlink != 0:
+		link, err := os.Readlink(source)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(link, target)
+	default:
+		return errors.Join(cloneFile(source, target), os.Chmod(target, mode.Perm()))
+	}
+}

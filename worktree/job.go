@@ -1,0 +1,138 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/state"
+)
+
+const (
+	jobCreate  = "create"
+	jobRemove  = "remove"
+	jobRestore = "restore"
+	jobMerge   = "merge"
+)
+
+// A job is an operation's intent, stored before the operation begins. Its
+// process holds a lock beside it, so a job whose lock is free was abandoned.
+// It also reserves its branch, path and port.
+type job struct {
+	Kind   string `json:"kind"`
+	Path   string `json:"path"`
+	Branch string `json:"branch,omitempty"`
+	Port   int    `json:"port,omitempty"`
+	// Commit is where a create's new branch starts, a remove's branch is to be
+	// deleted, or a merge is taking its target.
+	Commit string `json:"commit,omitempty"`
+	// From is where a merge found its target.
+	From string `json:"from,omitempty"`
+	// Parent is the highest directory that a create has to make above Path.
+	Parent string `json:"parent,omitempty"`
+	// Usable means that a create got far enough for someone to work in Path.
+	Usable bool `json:"usable,omitempty"`
+	// Trash is the entry that a remove fills or a restore empties.
+	Trash string `json:"trash,omitempty"`
+	// GitDir is the name of the worktree's private git directory.
+	GitDir string `json:"gitDir,omitempty"`
+
+	id     string
+	unlock func()
+}
+
+func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
+
+// begin stores a job. The caller must call finish or abandon.
+func (r *Repo) begin(ctx context.Context, j *job) (err error) {
+	j.id = state.NewID()
+	if j.unlock, err = state.Lock(ctx, r.jobPath(j.id, ".lock")); err != nil {
+		return err
+	}
+	if err := r.save(j); err != nil {
+		return errors.Join(err, r.finish(j))
+	}
+	crash.Point(j.Kind + " recorded")
+	return nil
+}
+
+func (r *Repo) save(j *job) error { return state.Write(r.jobPath(j.id, ".json"), j) }
+
+func (r *Repo) finish(j *job) error {
+	defer j.unlock()
+	return errors.Join(os.RemoveAll(r.jobPath(j.id, ".json")), os.RemoveAll(r.jobPath(j.id, ".lock")))
+}
+
+// abandon settles a job that cannot go on, even after cancellation. If that
+// fails too, the job stays for a later call.
+func (r *Repo) abandon(ctx context.Context, j *job) (err error) {
+	ctx = context.WithoutCancel(ctx)
+	switch j.Kind {
+	case jobCreate:
+		err = r.undoCreate(ctx, j)
+	case jobRemove:
+		err = r.locked(ctx, func() error { return r.settleRemove(ctx, j) })
+	case jobRestore:
+		err = r.finishRestore(ctx, j)
+	case jobMerge:
+		err = r.settleMerge(ctx, j)
+	}
+	if err != nil {
+		j.unlock()
+		return fmt.Errorf("settling the %s of %s: %w", j.Kind, j.Path, err)
+	}
+	return r.finish(j)
+}
+
+func (r *Repo) readJobs() (jobs []job, err error) {
+	for _, id := range state.Names(r.statePath("jobs"), ".json") {
+		j, err := state.Read[job](r.jobPath(id, ".json"))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		j.id = id
+		jobs = append(jobs, j)
+	}
+	return jobs, nil
+}
+
+// recoverJobs settles abandoned jobs. One that cannot be settled keeps its
+// worktree hidden, and must not stop work on the others.
+func (r *Repo) recoverJobs(ctx context.Context) {
+	for _, id := range state.Names(r.statePath("jobs"), ".json") {
+		unlock, err := state.TryLock(r.jobPath(id, ".lock"))
+		if unlock != nil {
+			err = r.recoverJob(ctx, id, unlock)
+		}
+		if err != nil {
+			r.opts.Logger.WarnContext(ctx, "an interrupted operation is still unsettled", "error", err)
+		}
+	}
+}
+
+// await waits until a job's process has finished or died, and settles the job.
+func (r *Repo) await(ctx context.Context, j job) error {
+	unlock, err := state.Lock(ctx, r.jobPath(j.id, ".lock"))
+	if err != nil {
+		return err
+	}
+	return r.recoverJob(ctx, j.id, unlock)
+}
+
+func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
+	j, err := state.Read[job](r.jobPath(id, ".json"))
+	j.id, j.unlock = id, unlock
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return r.finish(&j)
+	case err != nil:
+		unlock()
+		return err
+	}
+	return r.abandon(ctx, &j)
+}

@@ -1,0 +1,156 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// Repo is a git repository with all its worktrees.
+type Repo struct {
+	opts Options
+	run  git.Runner
+	// place changes when Setup moves the repository.
+	place atomic.Pointer[place]
+}
+
+type place struct {
+	layout.Layout
+	// dir is what relative paths are relative to.
+	dir string
+}
+
+// Open finds the repository that holds dir, which may be any directory of any
+// worktree, or a bare repository.
+func Open(ctx context.Context, dir string, opts *Options) (_ *Repo, err error) {
+	defer typed(&err)
+	r := &Repo{opts: *cmp.Or(opts, &Options{})}
+	r.opts.Env = environ.Or(r.opts.Env)
+	r.opts.Logger = cmp.Or(r.opts.Logger, slog.Default())
+	if err := r.opts.Validate(); err != nil {
+		return nil, err
+	}
+	if r.run, err = git.New(r.opts.Env, r.opts.Logger); err != nil {
+		return nil, err
+	}
+	if dir, err = r.undoInterruptedSetup(ctx, layout.Real(dir)); err != nil {
+		return nil, err
+	}
+	return r, r.locate(dir)
+}
+
+func (r *Repo) locate(dir string) error {
+	found, err := layout.Find(dir)
+	if errors.Is(err, layout.ErrNotRepo) {
+		return fault.Errorf(ErrNotRepo, "%s is not in a git repository", dir)
+	} else if err != nil {
+		return err
+	}
+	r.place.Store(&place{found, dir})
+	return nil
+}
+
+// Root is the main checkout or, in a bare layout, the folder that holds the
+// worktrees.
+func (r *Repo) Root() string { return r.place.Load().Root }
+
+// StateDir is where Coppice keeps what belongs to the whole repository. It is
+// inside the git directory, so nothing in it can be committed.
+func (r *Repo) StateDir() string { return filepath.Join(r.common(), "coppice") }
+
+func (r *Repo) common() string { return r.place.Load().Common }
+
+func (r *Repo) statePath(parts ...string) string {
+	return filepath.Join(append([]string{r.StateDir()}, parts...)...)
+}
+
+// home is where work goes on that belongs to no one worktree.
+func (r *Repo) home() string { return cmp.Or(r.place.Load().Main(), r.Root()) }
+
+// git runs in the repository as a whole. The git directory is named outright
+// because safe.bareRepository=explicit forbids finding a bare one.
+func (r *Repo) git() git.Runner {
+	at := r.place.Load()
+	if at.Bare {
+		return r.run.In(at.Root).Env("GIT_DIR=" + at.Common)
+	}
+	return r.run.In(at.Root)
+}
+
+// lock guards git's list of worktrees and its config: git itself reads a
+// sibling's half-written registration, and dies.
+func (r *Repo) lock(ctx context.Context) (unlock func(), err error) {
+	return state.Lock(ctx, r.statePath("lock"))
+}
+
+func (r *Repo) locked(ctx context.Context, do func() error) error {
+	unlock, err := r.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return do()
+}
+
+// retry rides out git processes that do not take our lock.
+func retry(ctx context.Context, do func() error) error {
+	for wait := 5 * time.Millisecond; ; wait *= 2 {
+		err := do()
+		if err == nil || wait > time.Second || !gitSaid(err, "commondir", "could not lock config", ".lock': File exists", "bad object worktrees/") {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}
+
+func gitSaid(err error, phrases ...string) bool {
+	failure, ok := errors.AsType[*GitError](err)
+	for _, phrase := range phrases {
+		if ok && strings.Contains(failure.Stderr, phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+// gitConfig is the effective git config: the last value of each key.
+type gitConfig map[string]string
+
+func readConfig(ctx context.Context, run git.Runner, args ...string) (gitConfig, error) {
+	records, err := run.Records(ctx, append([]string{"config", "-z", "--list"}, args...)...)
+	config := gitConfig{}
+	for _, record := range records {
+		key, value, hasValue := strings.Cut(record, "\n")
+		if config[key] = value; !hasValue {
+			config[key] = "true"
+		}
+	}
+	return config, err
+}
+
+// named returns the value of each <section>.<name>.<key> by name.
+func (c gitConfig) named(section, key string) map[string]string {
+	values := map[string]string{}
+	for full, value := range c {
+		rest, inSection := strings.CutPrefix(full, section+".")
+		if name, isKey := strings.CutSuffix(rest, "."+key); inSection && isKey {
+			values[name] = value
+		}
+	}
+	return values
+}

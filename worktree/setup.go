@@ -1,0 +1,148 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// SetupOptions configure [Repo.Setup].
+type SetupOptions struct {
+	// TargetDir is the folder that the layout goes in, on the same filesystem.
+	// Empty means the clone's parent, which converts it in place.
+	TargetDir string
+}
+
+// BareLayout is a folder that holds .bare, .git and a worktree per branch.
+type BareLayout struct {
+	BarePath         string `json:"barePath"`
+	MainWorktreePath string `json:"mainWorktreePath"`
+	Message          string `json:"message"`
+}
+
+// Setup converts a clone to the bare layout. It moves files and copies none,
+// compares every worktree before and after, and puts all back on any failure.
+// A repository that is bare already is left alone.
+func (r *Repo) Setup(ctx context.Context, opts *SetupOptions) (_ BareLayout, err error) {
+	defer typed(&err)
+	r.recoverJobs(ctx)
+	from := r.place.Load().dir
+	unlockRoot, err := state.LockDir(ctx, r.Root())
+	if err != nil {
+		return BareLayout{}, err
+	}
+	defer unlockRoot()
+	if err := r.locate(r.Root()); err != nil { // another Setup may have gone first
+		return BareLayout{}, err
+	}
+	at := r.place.Load()
+	if at.Bare {
+		return BareLayout{at.Common, at.Main(), "The repository is bare already. Nothing was changed."}, nil
+	}
+	unlock, err := r.lock(ctx)
+	if err != nil {
+		return BareLayout{}, err
+	}
+	defer unlock()
+	view, err := r.scan(ctx)
+	if err != nil {
+		return BareLayout{}, err
+	}
+	parent := filepath.Dir(at.Root)
+	if opts != nil && opts.TargetDir != "" {
+		parent = layout.Real(layout.From(from, opts.TargetDir))
+	}
+	c := conversion{Old: at.Root, New: filepath.Join(parent, filepath.Base(at.Root))}
+	c.Main = filepath.Join(c.New, layout.Slug(cmp.Or(view.all[0].Branch, "detached")))
+	if err := r.checkConvertible(view, c); err != nil {
+		return BareLayout{}, err
+	}
+	if err := r.convert(ctx, view, &c); err != nil {
+		return BareLayout{}, err
+	}
+	message := fmt.Sprintf("Converted to the bare layout. Your files are now in %s.", c.Main)
+	return BareLayout{c.bare(), c.Main, message}, r.locate(c.New)
+}
+
+func (r *Repo) checkConvertible(v view, c conversion) error {
+	common := r.common()
+	switch {
+	case common != filepath.Join(c.Old, ".git"):
+		return fault.Hint(fault.Errorf(ErrInvalid, "the git directory of %s is kept elsewhere, at %s", c.Old, common), "Use worktrees without setup: they work in any layout.")
+	case state.Exists(filepath.Join(common, "reftable")):
+		return fault.Hint(fault.Errorf(ErrInvalid, "setup cannot convert a repository that uses reftable"), "Run `git refs migrate --ref-format=files` first.")
+	case v.all[0].Commit == "":
+		return ErrNoCommits
+	case len(v.jobs) > 0 || state.Exists(filepath.Join(common, "index.lock")):
+		return fault.Errorf(ErrBusy, "another process is changing %s", c.Old)
+	case c.New != c.Old && layout.Within(c.New, c.Old):
+		return fault.Errorf(ErrInvalid, "the target %s is inside the repository", filepath.Dir(c.New))
+	case c.New != c.Old && !v.pathFree(c.New):
+		return fault.Errorf(ErrExists, "%s is taken", c.New)
+	}
+	for _, wt := range v.all {
+		if agents := wt.agents(); len(agents) > 0 {
+			return fault.Hint(&UnsavedError{Path: wt.Path, Agents: agents}, "Stop the agent first: setup moves the git directory from under it.")
+		}
+	}
+	return nil
+}
+
+func (r *Repo) convert(ctx context.Context, v view, c *conversion) error {
+	progress(ctx, "recording the state of each worktree")
+	before, err := r.fingerprint(ctx, v.all, func(path string) string { return path })
+	if err != nil {
+		return err
+	}
+	if err := r.planConversion(ctx, v, c); err != nil {
+		return err
+	}
+	progress(ctx, "moving files")
+	err = r.apply(ctx, c)
+	if err == nil {
+		crash.Point("converted")
+		progress(ctx, "verifying")
+		var after []string
+		if after, err = r.fingerprint(ctx, v.all, c.moved); err == nil && !slices.Equal(before, after) {
+			err = fault.Errorf(ErrBusy, "the repository did not look the same after the conversion, so it was put back")
+		}
+	}
+	if err != nil {
+		return fault.Join(err, r.rollBack(context.WithoutCancel(ctx), c))
+	}
+	if err := c.close(); err != nil || c.New == c.Old {
+		return err
+	}
+	_ = os.Remove(c.Old) // unless something new has appeared there
+	return nil
+}
+
+// fingerprint captures all that git can see from each worktree.
+func (r *Repo) fingerprint(ctx context.Context, all []Worktree, at func(path string) string) (prints []string, err error) {
+	for _, wt := range all {
+		if wt.Missing {
+			continue
+		}
+		commands := []string{"status --porcelain=v2 --branch --show-stash --untracked-files=all --ignore-submodules=none"}
+		if wt.Main {
+			commands = append(commands, "for-each-ref", "remote")
+		}
+		for _, command := range commands {
+			out, err := r.run.In(at(wt.Path)).Output(ctx, strings.Fields(command)...)
+			if err != nil {
+				return nil, err
+			}
+			prints = append(prints, out)
+		}
+	}
+	return prints, nil
+}

@@ -1,0 +1,92 @@
+package worktree
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Steps are the host's own work around each operation. Nil ones are skipped.
+// An error from a Pre step or from Prepare fails the operation and undoes it.
+// An error from a Post step becomes a warning.
+type Steps struct {
+	// PreCreate runs before anything is made.
+	PreCreate Step
+	// Prepare runs once the files are in place.
+	Prepare    Step
+	PostCreate Step
+	PreRemove  Step
+	PostRemove Step
+	// PreMerge runs in a scratch checkout of the merged result.
+	PreMerge  Step
+	PostMerge Step
+}
+
+// A Step adds what it did to report. dir is where its commands should run: the
+// worktree if that exists, else the main checkout.
+type Step func(ctx context.Context, wt Worktree, dir string, report *Report) error
+
+// Report is what happened around an operation.
+type Report struct {
+	Notes    []string `json:"notes,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Copied lists the files that .worktreeinclude named.
+	Copied []string `json:"copied,omitempty"`
+	// Servers names the MCP servers that the worktree was given.
+	Servers []string `json:"servers,omitempty"`
+	// Command starts the client with those servers, where a plain start
+	// would miss them.
+	Command []string    `json:"command,omitempty"`
+	Hooks   *HookReport `json:"hooks,omitempty"`
+}
+
+// HookReport is the outcome of the hooks around an operation.
+type HookReport struct {
+	Executed bool         `json:"executed"`
+	Success  bool         `json:"success"`
+	Results  []HookResult `json:"results,omitempty"`
+}
+
+// HookResult is hooks.Result, which this package does not link.
+type HookResult struct {
+	Event    string        `json:"event"`
+	Name     string        `json:"name,omitempty"`
+	Command  string        `json:"command"`
+	Success  bool          `json:"success"`
+	ExitCode int           `json:"exit_code"`
+	Stdout   string        `json:"stdout"`
+	Stderr   string        `json:"stderr"`
+	Error    string        `json:"error,omitempty"`
+	Duration time.Duration `json:"duration_ns"`
+}
+
+func (r *Report) warnf(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (s Step) run(ctx context.Context, wt Worktree, dir string, report *Report) error {
+	if s == nil {
+		return nil
+	}
+	return s(ctx, wt, dir, report)
+}
+
+func (s Step) runAfter(ctx context.Context, wt Worktree, dir string, report *Report) {
+	if err := s.run(ctx, wt, dir, report); err != nil {
+		report.warnf("%v", err)
+	}
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context under which long operations call report as
+// each stage begins.
+func WithProgress(ctx context.Context, report func(stage string)) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
+func progress(ctx context.Context, stage string) {
+	if report, ok := ctx.Value(progressKey{}).(func(string)); ok {
+		report(stage)
+	}
+}

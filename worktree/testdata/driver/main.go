@@ -1,0 +1,35 @@
+// Command driver runs one operation, for tests that need a second process.
+package main
+
+import (
+	"context"
+	"log"
+	"os"
+
+	"github.com/coppice/coppice/worktree"
+)
+
+func main() {
+	ctx := context.Background()
+	nothing := func(context.Context, worktree.Worktree, string, *worktree.Report) error { return nil }
+	repo, err := worktree.Open(ctx, ".", &worktree.Options{Steps: worktree.Steps{PreMerge: nothing}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	args := append(os.Args[2:], "", "")
+	switch os.Args[1] {
+	case "create":
+		_, err = repo.Create(ctx, args[0], &worktree.CreateOptions{Base: args[1]})
+	case "remove":
+		_, err = repo.Remove(ctx, args[0], &worktree.RemoveOptions{Force: true})
+	case "restore":
+		_, err = repo.Restore(ctx, args[0], nil)
+	case "setup":
+		_, err = repo.Setup(ctx, &worktree.SetupOptions{TargetDir: args[0]})
+	case "merge":
+		_, err = repo.Merge(ctx, args[0], &worktree.MergeOptions{Strategy: worktree.Strategy(args[1])})
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
