@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -240,16 +239,17 @@ func (d *Document) format(raw json.RawMessage, depth int) (hujson.Value, error) 
 }
 
 // Equal reports whether a and b are the same JSON value.
-func Equal(a, b []byte) bool {
-	decode := func(raw []byte) (value any, ok bool) {
-		decoder := json.NewDecoder(bytes.NewReader(raw))
-		decoder.UseNumber()
-		ok = decoder.Decode(&value) == nil
-		return value, ok
+func Equal(a, b []byte) bool { return len(a) > 0 && bytes.Equal(Canonical(a), Canonical(b)) }
+
+// Canonical returns raw with sorted keys and no space.
+func Canonical(raw []byte) []byte {
+	var value any
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return raw
 	}
-	first, ok1 := decode(a)
-	second, ok2 := decode(b)
-	return ok1 && ok2 && reflect.DeepEqual(first, second)
+	return Marshal(value)
 }
 
 // Marshal encodes a value that cannot fail to encode, leaving <, > and &

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,9 @@ var (
 
 // Main runs a package's tests, and deletes what [Build] built for them.
 func Main(m *testing.M) {
+	// Property tests are seeded, unless a -rapid flag says otherwise.
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.nofailfile", "true")
 	dir, err := os.MkdirTemp("", "coppice-bin-")
 	if err != nil {
 		panic(err)

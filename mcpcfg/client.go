@@ -1,0 +1,68 @@
+package mcpcfg
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/suggest"
+)
+
+// ErrUnknownClient is a name that no client has.
+var ErrUnknownClient = fault.New("unknown_client", "unknown client", "Name one of the known clients.")
+
+// Client describes one client's config format. A host adds a client by filling
+// one in: with no functions set, its entries look like Claude Code's.
+type Client struct {
+	// Name is what commands call it, and Title what people do.
+	Name, Title string
+	// Key is the path to the map of servers in its files.
+	Key []string
+	// TOML means that its files are TOML and not JSON.
+	TOML bool
+	// ProjectFiles are relative to a checkout, highest precedence first.
+	ProjectFiles []string
+	// UserFiles returns the user's own files, the usual one first.
+	UserFiles func(env []string) []string
+	// Decode moves the client's own fields out of Extra, and rewrites its
+	// references as ${NAME}. The common fields have been read already.
+	Decode func(*Server)
+	// Encode turns the common fields into the client's own.
+	Encode func(*Entry)
+}
+
+// Clients is a set of clients to choose from.
+type Clients []Client
+
+// KnownClients returns the built-in clients. A host may append its own.
+func KnownClients() Clients {
+	return Clients{ClaudeCode(), ClaudeDesktop(), Codex(), Gemini(), OpenCode(), Cursor(), VSCode(), Copilot(), Cody()}
+}
+
+// Named finds a client by its name or its title.
+func (all Clients) Named(name string) (Client, error) {
+	var names []string
+	for _, c := range all {
+		if c.Name == name || strings.EqualFold(strings.ReplaceAll(c.Title, " ", "-"), strings.ReplaceAll(name, " ", "-")) {
+			return c, nil
+		}
+		names = append(names, c.Name)
+	}
+	return Client{}, fault.Errorf(ErrUnknownClient, "unknown client %q; %s", name, suggest.Choices(name, names))
+}
+
+// byPath returns the client that keeps a file of this name.
+func (all Clients) byPath(path string) (Client, bool) {
+	for _, c := range all {
+		files := slices.Clone(c.ProjectFiles)
+		if c.UserFiles != nil {
+			for _, file := range c.UserFiles([]string{"HOME=/"}) {
+				files = append(files, strings.TrimPrefix(file, "/"))
+			}
+		}
+		if slices.ContainsFunc(files, func(file string) bool { return strings.HasSuffix(path, "/"+file) }) {
+			return c, true
+		}
+	}
+	return Client{}, false
+}

@@ -1,0 +1,52 @@
+package mcpcfg
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// MergeOptions configure [Merge].
+type MergeOptions struct {
+	// ClientOrder lets local servers beat project files, as Claude Code does.
+	ClientOrder bool
+}
+
+// Clash is a name with two definitions. It holds neither, so it is safe to print.
+type Clash struct {
+	Name       string `json:"name"`
+	Winner     Source `json:"winner"`
+	WinnerFile string `json:"winnerFile"`
+	Loser      Source `json:"loser"`
+	LoserFile  string `json:"loserFile"`
+}
+
+func (c Clash) String() string {
+	text := fmt.Sprintf("%s: the %s definition (%s) wins over the %s one (%s)", c.Name, c.Winner, c.WinnerFile, c.Loser, c.LoserFile)
+	if c.Loser == SourceLocal && c.Winner != SourceLocal {
+		text += "; Claude Code started by hand inherits the parent's local servers and lets them win, so start it with `coppice run`"
+	}
+	return text
+}
+
+// Merge picks one server for each name, sorted by name. It passes over those
+// that are disabled or invalid, and reads no file. Within one source, the
+// earlier server wins.
+func Merge(servers []Server, opts *MergeOptions) (merged []Server, clashes []Clash) {
+	order := []Source{SourceWorktree, SourceProject, SourceLocal, SourceUser, SourcePlugin, SourceSettings}
+	if opts != nil && opts.ClientOrder {
+		order[0], order[1], order[2] = SourceLocal, SourceWorktree, SourceProject
+	}
+	ranked := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Usable() })
+	slices.SortStableFunc(ranked, func(a, b Server) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Index(order, a.Source)-slices.Index(order, b.Source))
+	})
+	for _, s := range ranked {
+		if len(merged) == 0 || merged[len(merged)-1].Name != s.Name {
+			merged = append(merged, s)
+		} else if winner := merged[len(merged)-1]; winner.Fingerprint() != s.Fingerprint() {
+			clashes = append(clashes, Clash{s.Name, winner.Source, winner.File, s.Source, s.File})
+		}
+	}
+	return merged, clashes
+}
