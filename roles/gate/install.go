@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// label is what Claude Code shows while the hook runs, and how we know our own.
+const label = "Coppice gate"
+
+// Hook returns the entry for Claude Code's hooks.PreToolUse that runs argv
+// before each MCP call. No shell reads argv, and a failure to run it blocks.
+func Hook(argv []string) json.RawMessage {
+	type command struct {
+		Type          string   `json:"type"`
+		Command       string   `json:"command"`
+		Args          []string `json:"args"`
+		OnFailure     string   `json:"onFailure"`
+		StatusMessage string   `json:"statusMessage"`
+	}
+	return jsonc.Marshal(struct {
+		Matcher string    `json:"matcher"`
+		Hooks   []command `json:"hooks"`
+	}{"^mcp__.*|McpResource", []command{{"command", argv[0], append([]string{}, argv[1:]...), "block", label}}})
+}
+
+// Install adds the hook to a Claude Code settings file, in place of any earlier
+// one. The rest of the file keeps its bytes.
+func Install(ctx context.Context, settingsFile string, argv []string) (changed bool, err error) {
+	if err := os.MkdirAll(filepath.Dir(settingsFile), 0o755); err != nil {
+		return false, err
+	}
+	return editSettings(ctx, settingsFile, Hook(argv))
+}
+
+// Uninstall takes the hook out again.
+func Uninstall(ctx context.Context, settingsFile string) (changed bool, err error) {
+	if !state.Exists(settingsFile) {
+		return false, nil
+	}
+	return editSettings(ctx, settingsFile, nil)
+}
+
+func editSettings(ctx context.Context, file string, wanted json.RawMessage) (changed bool, err error) {
+	unlock, err := state.LockDir(ctx, filepath.Dir(file))
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	before, err := jsonc.ReadText(file)
+	if err != nil {
+		return false, err
+	}
+	doc, err := jsonc.Edit(file, before)
+	if err != nil {
+		return false, err
+	}
+	path := []string{"hooks", "PreToolUse"}
+	var stale []jsonc.Change
+	for _, entry := range doc.Get(path...).Array() {
+		// One with a snapshot is a worktree's role, which its provisioning owns.
+		hooks := entry.Get("hooks").Array()
+		if len(hooks) == 1 && hooks[0].Get("statusMessage").Str == label && !jsonc.Equal([]byte(entry.Raw), wanted) &&
+			!slices.Contains(jsonc.Strings(hooks[0].Get("args")), "--snapshot") {
+			stale = append(stale, jsonc.Change{Path: path, Value: json.RawMessage(entry.Raw), Element: true})
+		}
+	}
+	if err := doc.Withdraw(stale); err != nil || wanted == nil && stale == nil {
+		return false, err
+	}
+	if wanted != nil {
+		if _, err := doc.Apply([]jsonc.Change{{Path: path, Value: wanted, Element: true}}); err != nil {
+			return false, err
+		}
+	}
+	if bytes.Equal(doc.Bytes(), before) {
+		return false, nil
+	}
+	return true, state.WriteUserFile(file, doc.Bytes())
+}

@@ -1,0 +1,70 @@
+package roles
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/coppice/coppice/internal/state"
+)
+
+// Grant lets a running agent use a server that its role has as grantable.
+type Grant struct {
+	Server string `json:"server"`
+	// Tool limits the grant to matching tools. Empty means the whole server.
+	Tool string `json:"tool,omitempty"`
+	// Expires is zero for a grant that lasts until it is revoked.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func (g Grant) live(now time.Time) bool { return g.Expires.IsZero() || now.Before(g.Expires) }
+
+// Request is an agent's wish for a server.
+type Request struct {
+	Server string    `json:"server"`
+	Reason string    `json:"reason,omitempty"`
+	Asked  time.Time `json:"asked"`
+}
+
+// Grants are what one worktree's agents were given, and what they still ask for.
+type Grants struct {
+	Grants   []Grant   `json:"grants,omitempty"`
+	Requests []Request `json:"requests,omitempty"`
+}
+
+// GrantFile is the path of stored [Grants]. Its methods are safe across processes.
+type GrantFile string
+
+// Read returns the grants that have not expired. A missing file has none.
+func (f GrantFile) Read() (Grants, error) {
+	all, err := state.ReadOrZero[Grants](string(f))
+	all.Grants = slices.DeleteFunc(all.Grants, func(g Grant) bool { return !g.live(time.Now()) })
+	return all, err
+}
+
+// Grant stores a grant, which answers any request for its server.
+func (f GrantFile) Grant(ctx context.Context, grant Grant) error {
+	return f.update(ctx, grant.Server, func(all *Grants) {
+		all.Grants = append(slices.DeleteFunc(all.Grants, func(g Grant) bool { return g.Server == grant.Server && g.Tool == grant.Tool }), grant)
+	})
+}
+
+// Revoke drops every grant of a server, and any request for it.
+func (f GrantFile) Revoke(ctx context.Context, server string) error {
+	return f.update(ctx, server, func(all *Grants) {
+		all.Grants = slices.DeleteFunc(all.Grants, func(g Grant) bool { return g.Server == server })
+	})
+}
+
+// Request stores a wish for a server.
+func (f GrantFile) Request(ctx context.Context, server, reason string) error {
+	return f.update(ctx, server, func(all *Grants) { all.Requests = append(all.Requests, Request{server, reason, time.Now()}) })
+}
+
+func (f GrantFile) update(ctx context.Context, server string, change func(*Grants)) error {
+	return state.Update(ctx, string(f), func(all *Grants) error {
+		all.Requests = slices.DeleteFunc(all.Requests, func(r Request) bool { return r.Server == server })
+		change(all)
+		return nil
+	})
+}
