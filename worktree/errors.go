@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
+	"github.com/coppice/coppice/internal/jsonc"
 )
 
 // Reasons for which a request is refused. Match them with errors.Is.
@@ -113,6 +115,11 @@ func (e *ConflictError) Error() string {
 	return fmt.Sprintf("%s conflicts with %s in %s", e.Branch, e.Target, abridge(e.Paths))
 }
 func (e *ConflictError) Unwrap() error { return ErrConflict }
+
+// Data is the paths, for the result envelope.
+func (e *ConflictError) Data() json.RawMessage {
+	return jsonc.Marshal(map[string][]string{"paths": e.Paths})
+}
 
 // UnsavedError says why a worktree cannot go. It matches [ErrDirty],
 // [ErrLocked] and [ErrInUse], as far as each applies.

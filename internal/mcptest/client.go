@@ -1,0 +1,59 @@
+// Package mcptest drives MCP servers in tests, with the official client.
+package mcptest
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/testenv"
+)
+
+// Client is a connected session.
+type Client struct {
+	*mcp.ClientSession
+	T testing.TB
+}
+
+// Connect connects to a server in this process.
+func Connect(t testing.TB, srv *mcp.Server) Client {
+	near, far := mcp.NewInMemoryTransports()
+	testenv.Must(srv.Connect(t.Context(), far, nil))
+	return Dial(t, near, nil)
+}
+
+// Dial connects over any transport, until the test ends.
+func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions) Client {
+	t.Helper()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts).Connect(t.Context(), transport, nil)
+	testenv.Check(t, err)
+	t.Cleanup(func() { _ = session.Close() })
+	return Client{session, t}
+}
+
+// Call calls a tool with JSON arguments and returns its envelope.
+func (c Client) Call(tool, arguments string) gjson.Result {
+	c.T.Helper()
+	return gjson.Parse(c.Text(tool, arguments))
+}
+
+// Text calls a tool and returns its first text, or the protocol error's.
+func (c Client) Text(tool, arguments string) string {
+	result, err := c.CallTool(c.T.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	return result.Content[0].(*mcp.TextContent).Text
+}
+
+// Names lists the server's tools.
+func (c Client) Names() (names []string) {
+	c.T.Helper()
+	for tool, err := range c.Tools(c.T.Context(), nil) {
+		testenv.Check(c.T, err)
+		names = append(names, tool.Name)
+	}
+	return names
+}

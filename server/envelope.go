@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/jsonc"
+)
+
+// The types of error in an [Envelope].
+const (
+	GitError        = fault.Git
+	ValidationError = fault.Validation
+	FilesystemError = fault.Filesystem
+	UnknownError    = fault.Unknown
+)
+
+// Envelope is the result of every tool, and of every command run with --json.
+type Envelope struct {
+	Success bool `json:"success"`
+	// Data is the result. A failure may have some too, such as its hooks' output.
+	Data    json.RawMessage `json:"data,omitempty"`
+	Message string          `json:"message,omitempty"`
+
+	Error string `json:"error,omitempty"`
+	Type  string `json:"type,omitempty"`
+	// Code is finer than Type, such as "dirty" or "not_found".
+	Code string `json:"code,omitempty"`
+	// Recoverable is set for every failure. It is true where following the
+	// suggestion can make the call succeed.
+	Recoverable *bool  `json:"recoverable,omitempty"`
+	Suggestion  string `json:"suggestion,omitempty"`
+}
+
+// Success wraps a result.
+func Success[T any](data T) Envelope {
+	raw, err := json.Marshal(data)
+	if err != nil {
+		return Failure(err)
+	}
+	return Envelope{Success: true, Data: jsonc.Marshal(json.RawMessage(raw))}
+}
+
+// Failure wraps an error. It takes the envelope's fields from the first errors
+// in the chain that have these methods: Kind, Code and Suggestion, which return
+// a string, and Data, which returns a json.RawMessage.
+func Failure(err error) Envelope {
+	e := Envelope{Error: err.Error(), Type: UnknownError, Suggestion: "Report this error to the user."}
+	var (
+		kind       interface{ Kind() string }
+		code       interface{ Code() string }
+		suggestion interface{ Suggestion() string }
+		data       interface{ Data() json.RawMessage }
+		path       *fs.PathError
+		link       *os.LinkError
+	)
+	interrupted := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case errors.As(err, &kind):
+		e.Type = kind.Kind()
+	case errors.As(err, &path), errors.As(err, &link):
+		e.Type, e.Suggestion = FilesystemError, "Check that path and its permissions."
+	}
+	if errors.As(err, &code) {
+		e.Code = code.Code()
+	}
+	if errors.As(err, &suggestion) {
+		e.Suggestion = cmp.Or(suggestion.Suggestion(), e.Suggestion)
+	}
+	if errors.As(err, &data) {
+		e.Data = data.Data()
+	}
+	if interrupted {
+		e.Code, e.Suggestion = "cancelled", "Try again."
+	}
+	e.Recoverable = new(e.Type != UnknownError || interrupted)
+	return e
+}
+
+// Refusal returns a validation error for a host's tool, with the code and the
+// suggestion that its envelope should have.
+func Refusal(code, message, suggestion string) error { return fault.New(code, message, suggestion) }
