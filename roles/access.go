@@ -164,6 +164,18 @@ func (a Access) DeniedTools(server string) (patterns []string) {
 	return patterns
 }
 
+// AllowedTools returns the globs of the only tools that the role allows on a
+// server, or nil if it has no such list. It is for clients' own filters: where
+// several lists apply, only [Access.Tool] knows the answer.
+func (a Access) AllowedTools(server string) []string {
+	for _, rules := range a.toolRules(server) {
+		if rules.Allowed != nil {
+			return rules.Allowed
+		}
+	}
+	return nil
+}
+
 // plainName strips "plugin:<plugin>:".
 func plainName(server string) string {
 	if parts := strings.SplitN(server, ":", 3); len(parts) == 3 && parts[0] == "plugin" {

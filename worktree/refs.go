@@ -162,3 +162,20 @@ func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) (deleted
 	_ = r.git().Run(ctx, "config", "--remove-section", "branch."+branch)
 	return true, nil
 }
+
+// Branches returns the names that [Repo.Create] can check out: the local
+// branches, and the remotes' without the remote's own name.
+func (r *Repo) Branches(ctx context.Context) (names []string, err error) {
+	out, err := r.git().Output(ctx, "for-each-ref", "--format=%(refname)", headsPrefix, remotesPrefix)
+	for _, ref := range strings.Split(out, "\n") {
+		name, isLocal := strings.CutPrefix(ref, headsPrefix)
+		if !isLocal {
+			_, name, _ = strings.Cut(strings.TrimPrefix(ref, remotesPrefix), "/")
+		}
+		if name != "" && name != "HEAD" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}

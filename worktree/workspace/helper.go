@@ -1,0 +1,105 @@
+package workspace
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/helper"
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/proc"
+	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/worktree"
+)
+
+// ErrNoHelper is work that needs a process of its own, with no program to run.
+var ErrNoHelper = helper.ErrMissing
+
+// A Job is work that a helper process can do, besides this package's own.
+type Job struct {
+	Name string
+	Run  func(ctx context.Context, args []string) error
+}
+
+// ServeHelper lets a program act as its own helper. Call it first thing in
+// main, with os.Exit. If the program was started for the gate, for background
+// work or for one of jobs, it does that and calls exit. Otherwise it returns
+// the program's path, for [Options.Helper].
+func ServeHelper(exit func(status int), jobs ...Job) string {
+	if len(os.Args) > 2 && os.Args[1] == helper.Marker {
+		exit(runJob(os.Args[2], os.Args[3:], jobs))
+	}
+	path, _ := os.Executable() // without it, what needs a helper says so
+	return path
+}
+
+func runJob(name string, args []string, jobs []Job) int {
+	if name == "gate" {
+		return gate.Main(args, nil, os.Stdin, os.Stderr)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	err := fmt.Errorf("this program has no helper job %q: pass it to workspace.ServeHelper", name)
+	for _, job := range append(jobs, Job{"maintain", maintain}) {
+		if job.Name == name {
+			err = job.Run(ctx, args)
+			break
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+// HelperCommand returns the command that runs a job in the helper. Its path is
+// absolute and outlives this process, also under `go run`.
+func (p *Project) HelperCommand(job string, args ...string) ([]string, error) {
+	return helper.Command(p.env, p.opts.Helper, job, args...)
+}
+
+func maintain(ctx context.Context, args []string) error {
+	var settings worktree.Settings
+	if len(args) != 2 || json.Unmarshal([]byte(args[1]), &settings) != nil {
+		return fmt.Errorf("maintain takes a repository and its settings, not %q", args)
+	}
+	// Agents come first, and so does the command that started this.
+	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 10)
+	repo, err := worktree.Open(ctx, args[0], &worktree.Options{Settings: settings})
+	if err != nil {
+		return err
+	}
+	return repo.Maintain(ctx)
+}
+
+func (p *Project) maintainInBackground(ctx context.Context) error {
+	settings := p.config.Worktree
+	if !p.Trusted() {
+		settings.Path = ""
+	}
+	argv, err := p.HelperCommand("maintain", p.Root(), string(jsonc.Marshal(settings)))
+	if err != nil {
+		return err
+	}
+	log, err := os.OpenFile(filepath.Join(p.StateDir(), "maintain.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.env, argv[0], argv[1:]...)
+	cmd.Stderr = log
+	_, err = proc.Detach(cmd)
+	return err
+}
+
+// StablePath returns an absolute path to a helper program that outlives this
+// process, for a file that must name it. A nil env means the process's.
+func StablePath(program string, env []string) (string, error) {
+	return helper.Path(environ.Or(env), program)
+}

@@ -1,0 +1,72 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree"
+)
+
+const starter = `// Coppice's settings. Every section is optional.
+{
+  "worktree": {
+    // "base": "main", // what new branches start from
+    // "pool": 2,      // checkouts to keep ready
+  },
+  "mcp": {
+    // The servers that each role may use. Lists take globs, and "denied" wins.
+    "role_config": {
+      "orchestrator": {"mcp_mode": "full"},
+      "coder": {"allowed": %[1]s},
+      "reviewer": {"mcp_mode": "minimal"},
+      "worker": {"mcp_mode": "none", "grantable": %[1]s},
+    },
+    "default_allowed": %[2]s, // for a role that is not listed
+    "minimal": %[2]s, // what mcp_mode "minimal" means
+    // "gateway": true, // start servers on first use, and allow grants
+  },
+  "hooks": {
+    // Hooks run only once "coppice trust" has approved them.
+    // "post_create": [{"run": "npm ci"}],
+    // "pre_merge": [{"run": "npm test"}],
+  },
+}
+`
+
+// Init writes a commented .coppice.json for the servers that it finds, and
+// returns its path. It never replaces one.
+func (p *Project) Init(ctx context.Context) (string, error) {
+	found, err := mcpcfg.Discover(ctx, p.main(), &mcpcfg.DiscoverOptions{Env: p.env})
+	if err != nil {
+		return "", err
+	}
+	servers, _ := p.Servers(found, false)
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	names, minimal := []string{}, []string{}
+	for _, s := range servers {
+		names = append(names, literal.Replace(s.Name))
+	}
+	if slices.Contains(names, "filesystem") {
+		minimal = []string{"filesystem"}
+	}
+	path := cmp.Or(p.file, filepath.Join(p.main(), layout.ConfigName))
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return "", fault.Hint(fault.Errorf(worktree.ErrExists, "%s exists already", path), "Edit it, or move it away first.")
+	} else if err != nil {
+		return "", err
+	}
+	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal))
+	return path, errors.Join(err, file.Close())
+}

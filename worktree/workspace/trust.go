@@ -1,0 +1,150 @@
+package workspace
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/worktree"
+)
+
+var (
+	// ErrUntrusted is an operation that needs settings which the user has not
+	// approved.
+	ErrUntrusted = fault.New("untrusted", "the project's settings are not trusted",
+		"The user can review and approve them with `coppice trust`, or go without them with --no-hooks.")
+	// ErrInsideAgent is an agent trying to widen its own rights.
+	ErrInsideAgent = fault.New("inside_agent", "an agent that Coppice started cannot do this", "Ask the user, or the orchestrator, to do it.")
+)
+
+// Sensitive is the part of a settings file that can run code or widen an
+// agent's rights. In a cloned repository, someone else wrote it.
+type Sensitive struct {
+	Hooks           map[hooks.Event][]hooks.Hook `json:"hooks,omitempty"`
+	AgentCommand    []string                     `json:"agent_command,omitempty"`
+	AllowedCommands []string                     `json:"allowed_commands,omitempty"`
+	PermissionModes map[string]string            `json:"permission_modes,omitempty"`
+	WorktreePath    string                       `json:"worktree_path,omitempty"`
+}
+
+// Empty reports whether there is nothing to approve.
+func (s Sensitive) Empty() bool { return string(jsonc.Marshal(s)) == "{}" }
+
+func (s Sensitive) digest() string { return fmt.Sprintf("%x", sha256.Sum256(jsonc.Marshal(s))) }
+
+// approvals are what the user has approved for one repository. They are kept
+// outside it, where no clone can bring any along.
+type approvals struct {
+	Root string `json:"root"`
+	// Settings holds the digest of each settings file's Sensitive, by file name.
+	Settings map[string]string `json:"settings,omitempty"`
+	// Servers holds the fingerprints of project servers, by name.
+	Servers map[string][]string `json:"servers,omitempty"`
+}
+
+func (p *Project) approvalsPath() string {
+	return filepath.Join(p.env.ConfigDir(), "coppice", "trust", fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(p.Root()))))
+}
+
+// Sensitive returns what [Project.Trust] would approve. Show it to the user.
+func (p *Project) Sensitive() Sensitive {
+	s := Sensitive{
+		Hooks: p.config.Hooks, AgentCommand: p.config.Agent.Command, AllowedCommands: p.config.Agent.AllowedCommands,
+		WorktreePath: p.config.Worktree.Path, PermissionModes: map[string]string{},
+	}
+	for name, role := range p.policy.Config().Roles {
+		if role.PermissionMode != "" && p.opts.Policy == nil {
+			s.PermissionModes[name] = role.PermissionMode
+		}
+	}
+	return s
+}
+
+// Trusted reports whether the user has approved exactly these settings, or
+// they need no approval.
+func (p *Project) Trusted() bool {
+	if p.Sensitive().Empty() {
+		return true
+	}
+	stored, _ := state.Read[approvals](p.approvalsPath())
+	return stored.Settings[filepath.Base(p.file)] == p.Sensitive().digest()
+}
+
+// Trust approves the settings as they were when the project was opened, until
+// they change. Open the project again for a worktree path to take effect.
+func (p *Project) Trust(ctx context.Context) error {
+	return p.approve(ctx, func(a *approvals) { a.Settings[filepath.Base(p.file)] = p.Sensitive().digest() })
+}
+
+// Approve lets launches start these servers of the main checkout's project
+// files, as they are defined now. Claude Code's own approvals count as well.
+func (p *Project) Approve(ctx context.Context, names ...string) (approved []mcpcfg.Server, err error) {
+	found, err := mcpcfg.Discover(ctx, p.main(), &mcpcfg.DiscoverOptions{Env: p.env, Also: p.readableClients(p.main(), &worktree.Report{})})
+	if err != nil {
+		return nil, err
+	}
+	approved = slices.DeleteFunc(found.Servers, func(s mcpcfg.Server) bool {
+		return s.Source != mcpcfg.SourceProject || !slices.Contains(names, s.Name)
+	})
+	for _, name := range names {
+		if !slices.Contains(mcpcfg.Names(approved), name) {
+			return nil, fault.Hint(fault.Errorf(worktree.ErrNotFound, "no project file in the main checkout declares %q", name),
+				"A server that only a branch declares can be approved once that branch is merged.")
+		}
+	}
+	return approved, p.approve(ctx, func(a *approvals) {
+		for _, name := range names {
+			delete(a.Servers, name)
+		}
+		for _, s := range approved {
+			a.Servers[s.Name] = append(a.Servers[s.Name], s.Fingerprint())
+		}
+	})
+}
+
+func (p *Project) approve(ctx context.Context, change func(*approvals)) error {
+	if p.env.Get(gate.SnapshotVariable) != "" || p.inWorker() {
+		return ErrInsideAgent
+	}
+	return state.Update(ctx, p.approvalsPath(), func(a *approvals) error {
+		if a.Root = p.Root(); a.Settings == nil {
+			a.Settings = map[string]string{}
+		}
+		if a.Servers == nil {
+			a.Servers = map[string][]string{}
+		}
+		change(a)
+		return nil
+	})
+}
+
+func (p *Project) inWorker() bool {
+	return p.env.Get(workerVariable) != "" || TicketFromEnv(p.env) != ""
+}
+
+// mayUse says whether a sensitive setting is in force. Without trust it is
+// either dropped, with a warning, or the reason to refuse.
+func (p *Project) mayUse(what string, report *worktree.Report) (bool, error) {
+	switch {
+	case p.Trusted():
+		return true, nil
+	case p.opts.NoHooks:
+		warnf(report, "%s in %s was ignored, as the file is not trusted", what, p.file)
+		return false, nil
+	}
+	return false, fault.Errorf(ErrUntrusted, "%s sets %s, which you have not approved: run `coppice trust`, or use --no-hooks", p.file, what)
+}
+
+func warnf(report *worktree.Report, format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(report.Warnings, warning) {
+		report.Warnings = append(report.Warnings, warning)
+	}
+}
