@@ -33,3 +33,11 @@ func (id ID) Signal(sig syscall.Signal) {
 		_ = syscall.Kill(id.PID, sig) // it may exit in between
 	}
 }
+
+// SessionVariable marks every process of one agent's session, which is how
+// they are found again after their parents have gone.
+const SessionVariable = "COPPICE_SESSION"
+
+// Shared is the environment entry of a process that serves more than the agent
+// that happened to start it, and so must outlive that agent's session.
+const Shared = SessionVariable + "=shared"

@@ -170,3 +170,15 @@ func Eventually(t testing.TB, what string, done func() bool) {
 		}
 	}
 }
+
+// TmuxSocket returns a private socket, whose server ends with the test.
+func (w *World) TmuxSocket() string {
+	tmux := Need(w.T, "tmux")
+	dir := Must(os.MkdirTemp("", "tmux")) // a socket's path must be short
+	socket := filepath.Join(dir, "s")
+	w.T.Cleanup(func() {
+		_ = w.Command("/", tmux, "-S", socket, "kill-server").Run() // it may have no windows left
+		Check(w.T, os.RemoveAll(dir))
+	})
+	return socket
+}

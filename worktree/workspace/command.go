@@ -41,7 +41,8 @@ type LaunchOptions struct {
 	// Unattended never asks: the agent may edit its worktree, and use its
 	// servers and the project's allowed commands.
 	Unattended bool
-	// PermissionMode is Claude Code's, for a role that sets none.
+	// PermissionMode is Claude Code's, for a role that sets none. An unattended
+	// agent has "dontAsk" in place of any mode that waits for a person.
 	PermissionMode string
 	// ConfigDir gives Claude Code a config directory of its own.
 	ConfigDir ConfigDir

@@ -92,7 +92,7 @@ func (p *Project) maintainInBackground(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.env, argv[0], argv[1:]...)
+	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.env.With(proc.Shared), argv[0], argv[1:]...)
 	cmd.Stderr = log
 	_, err = proc.Detach(cmd)
 	return err

@@ -133,7 +133,9 @@ func (l *launching) claudePermissions(s *settings, headless bool) error {
 	if !l.opts.Unattended {
 		return nil
 	}
-	l.opts.PermissionMode = cmp.Or(l.opts.PermissionMode, "dontAsk")
+	if l.opts.PermissionMode != "bypassPermissions" { // which the user has asked for by name
+		l.opts.PermissionMode = "dontAsk"
+	}
 	add(s, "Edit(/"+literal.Replace(l.wt.Path)+"/**)", "permissions", "allow")
 	if commands := l.config.Agent.AllowedCommands; len(commands) > 0 {
 		if ok, err := l.mayUse("allowed commands", &l.launch.Report); !ok {

@@ -17,7 +17,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"slices"
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/environ"
@@ -77,7 +76,7 @@ type Project struct {
 func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
 	p := &Project{opts: *cmp.Or(opts, &Options{})}
 	p.env, p.opts.Logger = environ.Or(p.opts.Env), cmp.Or(p.opts.Logger, slog.Default())
-	if p.opts.Clients == nil {
+	if p.opts.Env = p.env; p.opts.Clients == nil {
 		p.opts.Clients = mcpcfg.KnownClients()
 	}
 	// The first Open puts back a repository whose setup was killed, and with it
@@ -119,8 +118,8 @@ func (p *Project) Config() Config { return p.config }
 // ConfigFile returns the path of the settings file, or "" if there is none.
 func (p *Project) ConfigFile() string { return p.file }
 
-// Env returns the environment that the project was opened with.
-func (p *Project) Env() []string { return slices.Clone(p.env) }
+// Options returns what the project was opened with, defaults filled in.
+func (p *Project) Options() Options { return p.opts }
 
 // main is the main checkout, or the root of a bare layout that has none.
 func (p *Project) main() string {
