@@ -1,0 +1,168 @@
+package tickets
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/server/sessions"
+	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/workspace"
+)
+
+// Options configure a [Foreman].
+type Options struct {
+	// Store is a folder in the repository's git directory if nil.
+	Store Store
+	// Sessions is the project's usual manager if nil.
+	Sessions *sessions.Manager
+	// ServerCommand starts a process that serves [AddTicketTools]. It is given
+	// --ticket and --repo, and --config and --no-hooks if the project has them.
+	// Nil means the helper's [Job], which knows only the default store and the
+	// settings file's hooks.
+	ServerCommand []string
+}
+
+// Foreman runs a board's tickets in a project.
+type Foreman struct {
+	project  *workspace.Project
+	board    *Board
+	sessions *sessions.Manager
+	command  []string
+}
+
+// NewForeman returns a project's foreman.
+func NewForeman(project *workspace.Project, opts *Options) *Foreman {
+	o := *cmp.Or(opts, &Options{})
+	if o.Store == nil {
+		o.Store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
+	}
+	return &Foreman{project, NewBoard(o.Store), cmp.Or(o.Sessions, sessions.New(project, nil)), o.ServerCommand}
+}
+
+// Board returns the tickets.
+func (f *Foreman) Board() *Board { return f.board }
+
+// Sessions returns the agents.
+func (f *Foreman) Sessions() *sessions.Manager { return f.sessions }
+
+// Outcome is a ticket after a step of its work.
+type Outcome struct {
+	Ticket
+	Hooks    worktree.HookReport `json:"hooks"`
+	Warnings []string            `json:"warnings,omitempty"`
+	// Merged is set where an approval landed the work.
+	Merged *worktree.Merged `json:"merged,omitempty"`
+}
+
+// Pickup marks a ticket as in progress, then runs on_pickup. A failed hook is
+// in the outcome, and the pickup stands.
+func (f *Foreman) Pickup(ctx context.Context, id string) (Outcome, error) {
+	return f.thenHooks(ctx, hooks.OnPickup, func() (Ticket, error) { return f.board.pickup(ctx, id) })
+}
+
+// Submit saves a ticket's report, then runs on_submit. A failed hook is in the
+// outcome, and the report stands.
+func (f *Foreman) Submit(ctx context.Context, id string, report Report) (Outcome, error) {
+	return f.thenHooks(ctx, hooks.OnSubmit, func() (Ticket, error) { return f.board.submit(ctx, id, report) })
+}
+
+func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() (Ticket, error)) (Outcome, error) {
+	if err := f.project.CheckHooks(event); err != nil {
+		return Outcome{}, err
+	}
+	t, err := step()
+	if err != nil {
+		return Outcome{}, err
+	}
+	out, _, err := f.runHooks(ctx, event, t, "")
+	if err != nil {
+		out.Hooks.Success, out.Warnings = false, append(out.Warnings, err.Error())
+	}
+	return out, nil
+}
+
+// runHooks runs them in the ticket's worktree or, for a ticket that was never
+// spawned, in the current one.
+func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, t Ticket, message string) (out Outcome, wt worktree.Worktree, err error) {
+	out.Ticket = t
+	if len(t.Sessions) == 0 {
+		wt, err = f.project.Current(ctx)
+	} else if wt, err = f.project.Find(ctx, t.Sessions[len(t.Sessions)-1].Path); errors.Is(err, worktree.ErrNotFound) {
+		wt, err = f.project.Find(ctx, t.branch()) // it has moved
+	}
+	if err != nil {
+		return out, wt, err
+	}
+	report, err := f.project.RunHooks(ctx, event, wt, &workspace.HookOptions{
+		Vars: hooks.Vars{"ticket_id": t.ID, "ticket_slug": t.Slug, "ticket_title": t.Title, "commit_message": message},
+	})
+	out.Hooks, out.Warnings = *report.Hooks, report.Warnings
+	return out, wt, err
+}
+
+// Approve runs on_approve, lands the work if the project's tickets.merge says
+// so, and only then moves the ticket to done. After a failure, such as a
+// [hooks.VetoError], it stays in progress. A second approval at the same time
+// is a [ConflictError].
+func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Outcome, err error) {
+	if strings.TrimSpace(commitMessage) == "" {
+		return out, fault.Errorf(ErrInvalid, "an approval needs a commit message")
+	}
+	t, err := f.board.beginApproval(ctx, id)
+	if err != nil || t.Status == Done {
+		return Outcome{Ticket: t, Hooks: worktree.HookReport{Success: true}}, err
+	}
+	passed := false
+	defer func() {
+		var endErr error
+		out.Ticket, endErr = f.board.endApproval(context.WithoutCancel(ctx), id, passed)
+		err = fault.Join(err, endErr)
+	}()
+	out, wt, err := f.runHooks(ctx, hooks.OnApprove, t, commitMessage)
+	if strategy := f.project.Config().Tickets.Merge; err == nil && strategy != "" {
+		out.Merged, err = f.land(ctx, wt, worktree.MergeOptions{Strategy: strategy, Message: commitMessage, RequireClean: true})
+	}
+	passed = err == nil
+	return out, err
+}
+
+func (f *Foreman) land(ctx context.Context, wt worktree.Worktree, opts worktree.MergeOptions) (*worktree.Merged, error) {
+	if wt.Branch == "" {
+		return nil, fault.Hint(fault.Errorf(ErrInvalid, "%s is not on a branch, so there is nothing to land", wt.Path), "Put the work on the ticket's branch.")
+	}
+	for attempt := 0; ; attempt++ {
+		merged, err := f.project.Merge(ctx, wt.Branch, &opts)
+		if err == nil {
+			return &merged, nil
+		} else if !errors.Is(err, worktree.ErrMoved) || attempt == 2 {
+			return nil, err
+		}
+	}
+}
+
+// Delete deletes a ticket, unless an agent is working on it.
+func (f *Foreman) Delete(ctx context.Context, id string) error {
+	if t, err := f.board.Get(ctx, id); err == nil && t.Status != Done {
+		if busy, err := f.busy(ctx, t); err != nil {
+			return err
+		} else if busy {
+			return &ConflictError{id, t.Claim.Holder}
+		}
+	}
+	return f.board.Delete(ctx, id)
+}
+
+// SessionsOf returns a ticket's sessions as they are now, oldest first.
+func (f *Foreman) SessionsOf(ctx context.Context, id string) ([]sessions.Session, error) {
+	if _, err := f.board.Get(ctx, id); err != nil {
+		return nil, err
+	}
+	all, err := f.sessions.List(ctx)
+	return slices.DeleteFunc(all, func(s sessions.Session) bool { return s.Ticket != id }), err
+}

@@ -1,0 +1,120 @@
+// Package tickets takes work from a ticket, through a running agent, to an
+// approval.
+//
+//	foreman := tickets.NewForeman(project, nil)
+//	ticket, err := foreman.Board().Create(ctx, "Fix the login page", body)
+//	spawned, err := foreman.Spawn(ctx, ticket.ID, nil)
+//
+// A [Board] holds the rules, over any [Store]. A [Foreman] adds worktrees,
+// sessions and hooks. [AddArchitectTools] and [AddTicketTools] serve both to
+// models: the first to the one that plans, the second to the one that works.
+package tickets
+
+import (
+	"context"
+	"time"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// Reasons for which a request is refused. Match them with errors.Is.
+var (
+	ErrNotFound = fault.New("not_found", "no such ticket", "List the tickets to see what there is.")
+	ErrInvalid  = fault.New("invalid", "invalid request", "Correct the request and try again.")
+	// ErrConflict is a ticket that someone else holds, or an id that is taken.
+	ErrConflict = fault.New("conflict", "someone else has the ticket", "Pick another ticket, or stop the session that has this one.")
+	// ErrDamaged is a stored ticket that cannot be read.
+	ErrDamaged = state.ErrDamaged
+)
+
+// Status is a ticket's column on the board.
+type Status string
+
+// The statuses.
+const (
+	Backlog  Status = "backlog"
+	Progress Status = "progress"
+	Done     Status = "done"
+)
+
+func (s Status) validate() error {
+	if s != Backlog && s != Progress && s != Done {
+		return fault.Errorf(ErrInvalid, "the status %q is not backlog, progress or done", s)
+	}
+	return nil
+}
+
+// Ticket is one piece of work.
+type Ticket struct {
+	ID string `json:"id"`
+	// Slug comes from the first title, and never changes.
+	Slug   string `json:"slug"`
+	Title  string `json:"title"`
+	Body   string `json:"body"`
+	Status Status `json:"status"`
+
+	Created  time.Time `json:"created"`
+	Updated  time.Time `json:"updated"`
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+
+	Report *Report `json:"report,omitempty"`
+	// Sessions are the agents that worked on it, oldest first.
+	Sessions []Session `json:"sessions,omitempty"`
+	// Claim is held by the session that works on it, and Approval for as long
+	// as an approval's hooks run.
+	Claim    *Claim `json:"claim,omitempty"`
+	Approval *Claim `json:"approval,omitempty"`
+}
+
+// Report is what an agent says of its work.
+type Report struct {
+	Summary      string   `json:"summary" jsonschema:"what was done"`
+	Files        []string `json:"files,omitempty" jsonschema:"the files that changed"`
+	Decisions    []string `json:"decisions,omitempty" jsonschema:"choices that a reviewer should know of"`
+	ScopeChanges string   `json:"scope_changes,omitempty" jsonschema:"how the work differs from the ticket"`
+}
+
+// Session is one agent's turn at a ticket.
+type Session struct {
+	ID     string `json:"session_id"`
+	Branch string `json:"branch"`
+	Path   string `json:"path"`
+	// GitBase is the commit at which the ticket's work began.
+	GitBase string    `json:"git_base"`
+	Started time.Time `json:"started"`
+}
+
+// Claim is one holder's exclusive right to a ticket.
+type Claim struct {
+	Holder string `json:"holder"`
+	// PID and Start name the process that made the claim, for as long as the
+	// claim should end with that process.
+	PID   int    `json:"pid,omitempty"`
+	Start string `json:"start,omitempty"`
+}
+
+// ConflictError is a ticket that another holder has. It matches [ErrConflict].
+type ConflictError struct{ ID, Holder string }
+
+func (e *ConflictError) Error() string { return "ticket " + e.ID + " is held by " + e.Holder }
+func (e *ConflictError) Unwrap() error { return ErrConflict }
+
+//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store
+
+// Store keeps tickets and knows no rules. An unknown id is [ErrNotFound]. The
+// ticketstest package checks an implementation.
+type Store interface {
+	// Create refuses an id that exists with [ErrConflict].
+	Create(context.Context, Ticket) error
+	Get(ctx context.Context, id string) (Ticket, error)
+	// List returns the tickets in any order. If some cannot be read, it returns
+	// the rest with an error that matches [ErrDamaged].
+	List(context.Context) ([]Ticket, error)
+	// Update applies change atomically, also against other processes, as a
+	// transaction would. If change fails, nothing is stored and its error is
+	// returned.
+	Update(ctx context.Context, id string, change func(*Ticket) error) error
+	Delete(ctx context.Context, id string) error
+}
