@@ -1,0 +1,150 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/jsonc"
+)
+
+// call is one turn of the scripted model. before, if set, runs first.
+type call struct {
+	tool, input string
+	before      func()
+}
+
+// subagentMark, in its first message, tells a subagent's conversation.
+const subagentMark = "SUBAGENT_MARK"
+
+// model makes the calls in its script, one a turn, and then says DONE. It
+// speaks just enough of each vendor's API.
+type model struct {
+	*httptest.Server
+	mu       sync.Mutex
+	scripts  map[bool][]call
+	requests map[bool][]gjson.Result
+	turns    int
+	// awaited must be on offer before the script begins, and done is set once
+	// it has ended.
+	awaited string
+	done    bool
+}
+
+func newModel(t testing.TB) *model {
+	m := &model{}
+	m.script()
+	m.Server = httptest.NewServer(m)
+	t.Cleanup(m.Close)
+	return m
+}
+
+func (m *model) script(calls ...call) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.scripts, m.requests = map[bool][]call{false: calls}, map[bool][]gjson.Result{}
+}
+
+func (m *model) scriptSubagent(calls ...call) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.scripts[true] = calls
+}
+
+// awaitTool is for the terminal interface, which does not wait for its servers.
+func (m *model) awaitTool(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.awaited = name
+}
+
+func (m *model) finished() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.done
+}
+
+// seen returns the requests so far, of the agent or of its subagent.
+func (m *model) seen(subagent bool) []gjson.Result {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.requests[subagent]
+}
+
+// results returns what Claude Code told the model of each call, in order.
+func (m *model) results(subagent bool) (texts []string) {
+	seen := m.seen(subagent)
+	if len(seen) == 0 {
+		return nil
+	}
+	for _, result := range seen[len(seen)-1].Get(`messages.#.content.#(type=="tool_result")#.content|@flatten`).Array() {
+		if result.IsArray() {
+			result = result.Get("0.text")
+		}
+		texts = append(texts, result.Str)
+	}
+	return texts
+}
+
+func (m *model) next(request gjson.Result) (c call, turn int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.turns++
+	if request.Get("tools.0").Exists() { // requests for titles and the like have none
+		subagent := strings.Contains(request.Get("messages.0").Raw, subagentMark)
+		m.requests[subagent] = append(m.requests[subagent], request)
+		if !strings.Contains(request.Get("tools").Raw, m.awaited) {
+			c = call{tool: "Bash", input: `{"command":"sleep 0.2"}`}
+		} else if script := m.scripts[subagent]; len(script) > 0 {
+			c, m.scripts[subagent] = script[0], script[1:]
+		} else {
+			m.done = true
+		}
+	}
+	return c, m.turns
+}
+
+func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	if r.Method != http.MethodPost || strings.Contains(strings.ToLower(r.URL.Path), "count") {
+		fmt.Fprint(w, `{"input_tokens": 100, "totalTokens": 100}`)
+		return
+	}
+	c, turn := m.next(gjson.ParseBytes(body))
+	if c.before != nil {
+		c.before()
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	event := func(kind, members string) { fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, members) }
+	switch {
+	case strings.HasSuffix(r.URL.Path, "/responses"): // Codex
+		event("response.output_item.done", `,"item":{"type":"message","role":"assistant","content":[{"type":"output_text","text":"DONE"}]}`)
+		event("response.completed", `,"response":{"id":"r"}`)
+	case strings.Contains(r.URL.Path, "GenerateContent"): // Gemini
+		part := `{"text":"DONE"}`
+		if c.tool != "" {
+			part = fmt.Sprintf(`{"functionCall":{"name":%q,"args":%s}}`, c.tool, c.input)
+		}
+		fmt.Fprintf(w, `data: {"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}]}`+"\n\n", part)
+	default:
+		block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"DONE"}`, "end_turn"
+		if c.tool != "" {
+			block = fmt.Sprintf(`{"type":"tool_use","id":"toolu_%d","name":%q,"input":{}}`, turn, c.tool)
+			delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, jsonc.Marshal(c.input)), "tool_use"
+		}
+		event("message_start", fmt.Sprintf(`,"message":{"id":"msg_%d","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, turn))
+		event("content_block_start", `,"index":0,"content_block":`+block)
+		event("content_block_delta", `,"index":0,"delta":`+delta)
+		event("content_block_stop", `,"index":0`)
+		event("message_delta", `,"delta":{"stop_reason":"`+stop+`"},"usage":{"output_tokens":1}`)
+		event("message_stop", "")
+	}
+}
