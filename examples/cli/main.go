@@ -15,13 +15,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/gateway"
 	"github.com/coppice/coppice/server/worktreetools"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
 func main() {
-	a := &app{helper: workspace.ServeHelper(os.Exit), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{helper: workspace.ServeHelper(os.Exit, gateway.Job()), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	a.repoAt = func(ctx context.Context, dir string) (worktreetools.Repo, error) { return a.projectAt(ctx, dir) }
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the undo
@@ -54,7 +55,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
 	flags.BoolVar(&a.verbose, "verbose", false, "log each git call")
 	addGroup(root, "Worktrees:", a.status(), a.list(), a.create(), a.switchTo(), a.remove(), a.restore(), a.merge(), a.prune(), a.trash(), a.pool())
-	addGroup(root, "Agents:", a.runAgent(), a.roles(), a.mcp(), a.gate())
+	addGroup(root, "Agents:", a.runAgent(), a.roles(), a.mcp(), a.gate(), a.gateway(), a.grant(), a.revoke(), a.request(), a.grants())
 	addGroup(root, "Projects:", a.initProject(), a.trust(), a.hooks(), a.setup(), a.clone(), a.shellInit(), a.claudeHook())
 	root.SetArgs(args)
 	root.SetIn(a.stdin)
@@ -116,7 +117,7 @@ func (a *app) projectAt(ctx context.Context, dir string) (*workspace.Project, er
 		level = slog.LevelDebug
 	}
 	return workspace.Open(ctx, dir, &workspace.Options{
-		Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr,
+		Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
 		Logger: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: level})),
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/gateway"
 	"github.com/coppice/coppice/server/worktreetools"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -21,6 +22,7 @@ import (
 
 func (a *app) mcpStart() *cobra.Command {
 	var opts worktreetools.Options
+	var grants bool
 	cmd := command("start", "Serve the worktree tools on stdio", `echo '{"jsonrpc":"2.0","method":"tools/list","id":1}' | coppice mcp start`, cobra.NoArgs,
 		func(ctx context.Context, _ []string) error {
 			a.json = false // stdout is for the protocol alone
@@ -30,8 +32,16 @@ func (a *app) mcpStart() *cobra.Command {
 			}
 			srv := server.New("coppice")
 			worktreetools.AddAt(srv, dir, a.repoAt, &opts)
+			if grants {
+				project, err := a.projectAt(ctx, dir)
+				if err != nil {
+					return err
+				}
+				gateway.AddGrantTools(srv, project)
+			}
 			return server.Serve(ctx, srv, a.stdin, a.stdout)
 		})
+	cmd.Flags().BoolVar(&grants, "grants", false, "add grant_server, revoke_server and list_requests")
 	cmd.Flags().BoolVar(&opts.Landing, "landing", false, "add worktree_merge and worktree_restore")
 	return cmd
 }

@@ -17,13 +17,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/gateway"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
 func main() {
-	a := &app{helper: workspace.ServeHelper(os.Exit), stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{helper: workspace.ServeHelper(os.Exit, gateway.Job()), stdout: os.Stdout, stderr: os.Stderr}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the undo
 	os.Exit(a.run(ctx, os.Args[1:]))
@@ -33,7 +34,8 @@ type app struct {
 	helper         string
 	stdout, stderr io.Writer
 	// store is nil for the default, so that tests can mock it.
-	store tickets.Store
+	store   tickets.Store
+	project *workspace.Project
 
 	dir, config, socket string
 	json, noHooks, ran  bool
@@ -83,10 +85,13 @@ func (a *app) command(use, short string, args cobra.PositionalArgs, do func(cont
 }
 
 func (a *app) open(ctx context.Context) (*tickets.Foreman, error) {
-	project, err := workspace.Open(ctx, a.dir, &workspace.Options{Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr})
+	project, err := workspace.Open(ctx, a.dir, &workspace.Options{
+		Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
+	})
 	if err != nil {
 		return nil, err
 	}
+	a.project = project
 	self, err := workspace.StablePath(a.helper, nil)
 	return tickets.NewForeman(project, &tickets.Options{
 		Store: a.store, ServerCommand: []string{self, "mcp"}, Sessions: sessions.New(project, &sessions.Options{TmuxSocket: a.socket}),

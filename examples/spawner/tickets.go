@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/gateway"
 	"github.com/coppice/coppice/server/tickets"
 	"github.com/coppice/coppice/worktree/workspace"
 )
@@ -114,18 +115,26 @@ func (a *app) work() *cobra.Command {
 
 func (a *app) mcp() *cobra.Command {
 	var id string
+	var grants bool
 	var opts tickets.SpawnOptions
 	cmd := a.command("mcp", "Serve one ticket's tools or, with no ticket, the architect's", cobra.NoArgs, func(ctx context.Context, f *tickets.Foreman, _ []string) error {
 		srv := server.New("spawner")
 		if id = cmp.Or(id, workspace.TicketFromEnv(nil)); id != "" {
 			tickets.AddTicketTools(srv, f, id)
+			if a.project.Policy().Config().Gateway {
+				gateway.AddRequestTool(srv, a.project)
+			}
 		} else {
 			tickets.AddArchitectTools(srv, f, &opts)
+			if grants {
+				gateway.AddGrantTools(srv, a.project)
+			}
 		}
 		return server.Serve(ctx, srv, os.Stdin, a.stdout)
 	})
 	spawnFlags(cmd, &opts)
 	cmd.Flags().BoolVar(&opts.Unattended, "unattended", false, "the architect's agents do not wait for a person")
+	cmd.Flags().BoolVar(&grants, "grants", false, "let the architect grant and revoke servers")
 	cmd.Flags().StringVar(&id, "ticket", "", "the ticket (default $COPPICE_TICKET_ID, else $CORTEX_TICKET_ID)")
 	return cmd
 }

@@ -3,6 +3,7 @@ package mcptest
 
 import (
 	"encoding/json"
+	"net/http"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -21,13 +22,14 @@ type Client struct {
 func Connect(t testing.TB, srv *mcp.Server) Client {
 	near, far := mcp.NewInMemoryTransports()
 	testenv.Must(srv.Connect(t.Context(), far, nil))
-	return Dial(t, near, nil)
+	return Dial(t, near, nil, "")
 }
 
-// Dial connects over any transport, until the test ends.
-func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions) Client {
+// Dial connects over any transport, until the test ends. An empty version
+// means the newest.
+func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions, version string) Client {
 	t.Helper()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts).Connect(t.Context(), transport, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = session.Close() })
 	return Client{session, t}
@@ -56,4 +58,19 @@ func (c Client) Names() (names []string) {
 		names = append(names, tool.Name)
 	}
 	return names
+}
+
+// Bearer is an HTTP transport that sends a token.
+type Bearer string
+
+// RoundTrip implements http.RoundTripper.
+func (token Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+string(token))
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// HTTP is the transport to a server that wants a token.
+func HTTP(url, token string) mcp.Transport {
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}
 }

@@ -13,8 +13,9 @@ import (
 	context "context"
 	reflect "reflect"
 
-	worktree "github.com/coppice/coppice/worktree"
 	gomock "go.uber.org/mock/gomock"
+
+	worktree "github.com/coppice/coppice/worktree"
 )
 
 // MockRepo is a mock of Repo interface.

@@ -1,0 +1,137 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/jsonc"
+)
+
+func supportedVersions() string {
+	return string(jsonc.Marshal(append([]string{modernVersion}, legacyVersions...)))
+}
+
+// answer settles a request. All that a client does before its first call is
+// answered here, with no server running.
+func (x *exchange) answer(ctx context.Context) message {
+	p, method := x.link.permit(), x.request.method
+	switch {
+	case method == "initialize", method == "server/discover":
+		return x.greet(ctx, p)
+	case listKeys[method] != "":
+		return x.list(ctx, p)
+	case method == "subscriptions/listen":
+		return x.listen(ctx, p)
+	case method == "logging/setLevel":
+		x.locked(func() { x.link.logLevel = x.params.text("level") })
+		return x.result(nil)
+	case method == "resources/unsubscribe":
+		x.locked(func() { delete(x.link.subscribed, x.params.text("uri")) })
+		return x.result(nil)
+	case method == "ping":
+		return x.result(nil)
+	}
+	tool := ""
+	if method == "tools/call" {
+		// Written once, so that the server cannot read another name than we did.
+		if tool = x.params.text("name"); tool == "" {
+			return failure(codeInvalidParams, "a call needs a tool's name")
+		}
+		x.params = x.params.with("name", quote(tool))
+	}
+	a, began := x.link.agent, time.Now()
+	record := []any{"agent", a.id, "role", a.policy.Agent.Role, "worktree", a.dir, "server", x.link.server.Name, "method", method, "tool", tool}
+	if d := p.tool(tool); !d.Allowed {
+		x.g.log.Info("denied", append(record, "reason", d.Reason)...)
+		if tool == "" {
+			return failure(codeInvalidRequest, "Blocked: "+d.Reason)
+		}
+		return x.result(object{{"isError", "true"}, {"content", `[{"type":"text","text":` + quote("Blocked: "+d.Reason) + "}]"}})
+	}
+	var m message
+	if method != "resources/subscribe" {
+		m = x.relay(ctx)
+	} else if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
+		m = failed(err)
+	} else {
+		m = x.result(nil)
+	}
+	x.g.log.Info("call", append(record, "ok", m.failure == "", "took", time.Since(began))...)
+	return m
+}
+
+func failed(err error) message {
+	if refused, ok := err.(refusal); ok { //nolint:errorlint // a wrapped one is a failed start, and not the answer
+		return message{failure: refused.raw}
+	}
+	return failure(codeInternal, err.Error())
+}
+
+func (x *exchange) result(o object) message {
+	if x.modern {
+		o = o.with("resultType", `"complete"`)
+	}
+	return message{result: o.String()}
+}
+
+// private marks a result that depends on who asks, and may change at any time.
+func (x *exchange) private(o object) object {
+	if !x.modern {
+		return o
+	}
+	return o.with("ttlMs", "0").with("cacheScope", `"private"`)
+}
+
+func (x *exchange) greet(ctx context.Context, p permit) message {
+	legacy := x.request.method == "initialize"
+	if legacy {
+		x.modern, x.offers = false, parseOffers(x.params.child("capabilities"))
+		x.w.Header().Set(sessionHeader, newSession(x.offers))
+	} else if !x.modern {
+		return failure(codeNoMethod, "server/discover needs the protocol version in _meta")
+	}
+	// A server that is not granted yet must not start, and may turn out to have anything.
+	c := &catalogue{Info: []byte(ownInfo), Capabilities: []byte(`{"prompts":{},"resources":{"subscribe":true},"logging":{},"completions":{}}`)}
+	if p.anything() {
+		var err error
+		if c, err = x.g.catalogueOf(ctx, x.link, x.offers); err != nil {
+			return failed(err)
+		}
+	}
+	capabilities := parseObject(string(c.Capabilities)).without("tasks")
+	for _, kind := range listKinds {
+		if kind == "tools" || c.has(kind) {
+			capabilities = capabilities.with(kind, capabilities.child(kind).with("listChanged", "true").String())
+		}
+	}
+	hello := object{{"capabilities", capabilities.String()}}
+	if c.Instructions != "" {
+		hello = hello.with("instructions", quote(c.Instructions))
+	}
+	if !legacy {
+		return x.result(x.private(hello).with("supportedVersions", supportedVersions()).with("_meta", object{{metaServer, string(c.Info)}}.String()))
+	}
+	version := legacyVersions[max(slices.Index(legacyVersions, x.params.text("protocolVersion")), 0)]
+	return x.result(hello.with("protocolVersion", quote(version)).with("serverInfo", string(c.Info)))
+}
+
+func (x *exchange) list(ctx context.Context, p permit) message {
+	key := listKeys[x.request.method]
+	var items []string
+	if p.whole() || key == "tools" && p.anything() {
+		c, err := x.g.catalogueOf(ctx, x.link, x.offers)
+		if err != nil {
+			return failed(err)
+		}
+		for _, item := range c.Lists[key] {
+			if key != "tools" || p.tool(gjson.GetBytes(item, "name").Str).Allowed {
+				items = append(items, string(item))
+			}
+		}
+	}
+	return x.result(x.private(object{{key, "[" + strings.Join(items, ",") + "]"}}))
+}
