@@ -58,7 +58,7 @@ func TestDenyWinsAndGlobsMatchAnyName(t *testing.T) {
 func TestValidationReportsEveryProblemAtOnce(t *testing.T) {
 	w := New(t)
 	w.Write(w.Path("c.json"), `{"host": 1, "mcp": {"scopes": {"s": "global"}, "gatway": true, "role_config": {
-		"a": {"alowed": [], "mcp_mode": "some"}, "b": {"denied": ["["], "allowed": "x", "permission_mode": "yolo"}, "c": {}, "c": {}}}}`)
+		"a": {"allowd": [], "mcp_mode": "some"}, "b": {"denied": ["["], "allowed": "x", "permission_mode": "yolo"}, "c": {}, "c": {}}}}`)
 	_, err := roles.Load(w.Path("c.json"), nil)
 	Is(t, err, roles.ErrInvalid)
 	Contains(t, err.Error(), "8 problems", `did you mean "allowed"`, `did you mean "gateway"`, "global", "some", `"["`, "b.allowed must be a list", "yolo", "twice")

@@ -30,7 +30,7 @@ func (r *Repo) undoCreate(ctx context.Context, j *job) error {
 			view.all = slices.Delete(view.all, i, i+1)
 		}
 		if j.Commit != "" && view.checkFree(j.Branch) == nil {
-			_, err = r.deleteBranch(ctx, j.Branch, j.Commit)
+			err = r.deleteBranch(ctx, j.Branch, j.Commit)
 		}
 		return err
 	})

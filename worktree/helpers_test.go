@@ -25,7 +25,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{World: New(t), t: t}
-	f.origin, f.root = f.World.Clone()
+	f.origin, f.root = f.Clone()
 	f.reopen(f.root, worktree.Options{})
 	return f
 }

@@ -83,7 +83,10 @@ func TestPreMergeSeesTheResultAndTheTargetMustNotMove(t *testing.T) {
 	act = func() error { return veto }
 	_, err := f.Merge(t.Context(), "a", nil)
 	Is(t, err, veto)
-	act = func() error { f.Commit(f.root, "meanwhile", "3"); return nil }
+	act = func() error {
+		f.Commit(f.root, "meanwhile", "3")
+		return t.Context().Err()
+	}
 	_, err = f.Merge(t.Context(), "a", nil)
 	Is(t, err, worktree.ErrMoved)
 	Equal(t, f.Sh(f.root, "git log -1 --format=%s; git status -s; ls -A ../app.worktrees"), "Write meanwhile\na")

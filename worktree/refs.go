@@ -151,16 +151,16 @@ func (r *Repo) checkBranchName(ctx context.Context, branch string) error {
 }
 
 // deleteBranch deletes a branch, and its config, if it is still at commit.
-func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) (deleted bool, err error) {
+func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) error {
 	if now, err := commitOf(ctx, r.git(), headsPrefix+branch); err != nil || now != commit {
-		return false, err
+		return err
 	}
 	if err := retry(ctx, func() error { return r.git().Run(ctx, "update-ref", "-d", headsPrefix+branch, commit) }); err != nil {
-		return false, err
+		return err
 	}
 	// Most branches have no section, and a leftover one is harmless.
 	_ = r.git().Run(ctx, "config", "--remove-section", "branch."+branch)
-	return true, nil
+	return nil
 }
 
 // Branches returns the names that [Repo.Create] can check out: the local

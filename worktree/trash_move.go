@@ -83,7 +83,7 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 		_ = writeGitFile(filepath.Join(entry.tree(), ".git"), "gitdir: removed")
 	}
 	if j.Commit != "" {
-		_, err = r.deleteBranch(ctx, j.Branch, j.Commit)
+		err = r.deleteBranch(ctx, j.Branch, j.Commit)
 	}
 	return err
 }

@@ -54,7 +54,7 @@ func (g *Gateway) stored(key string) *catalogue {
 	if err != nil {
 		return nil
 	}
-	compact := func(raw json.RawMessage) json.RawMessage { return jsonc.Marshal(raw) } // a message is one line
+	compact := jsonc.Marshal[json.RawMessage] // a message is one line
 	read.Capabilities, read.Info = compact(read.Capabilities), compact(read.Info)
 	for _, items := range read.Lists {
 		for i := range items {

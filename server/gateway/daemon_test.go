@@ -49,7 +49,8 @@ func TestAKilledDaemonLeavesNoOrphansAndComesBackTheSame(t *testing.T) {
 	before := Must(d.Status(t.Context()))
 	Equal(t, before.Servers, []gateway.ServerStatus{{Name: "s", Scope: roles.ScopeSession, PID: server.PID}})
 
-	response := Must(mcptest.Bearer(a.Token).RoundTrip(Must(http.NewRequest(http.MethodGet, a.URL+"/admin/status", nil))))
+	response, err := mcptest.Bearer(a.Token).RoundTrip(Must(http.NewRequest(http.MethodGet, a.URL+"/admin/status", nil)))
+	Check(t, err)
 	Check(t, response.Body.Close())
 	Equal(t, response.StatusCode, http.StatusForbidden)
 
@@ -61,7 +62,7 @@ func TestAKilledDaemonLeavesNoOrphansAndComesBackTheSame(t *testing.T) {
 		squatter, _ = net.Listen("tcp", strings.TrimPrefix(before.URL, "http://"))
 		return squatter != nil
 	})
-	_, err := d.Start(t.Context())
+	_, err = d.Start(t.Context())
 	Is(t, err, gateway.ErrNotStarted)
 	Check(t, squatter.Close())
 	Equal(t, Must(d.Start(t.Context())).URL, before.URL)

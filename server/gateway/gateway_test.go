@@ -71,7 +71,8 @@ func TestNoTokenNoAnswer(t *testing.T) {
 	status := func(path, token, host, origin string) int {
 		request := Must(http.NewRequest(http.MethodPost, a.URL+path, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`)))
 		request.Host, request.Header = host, http.Header{"Authorization": {"Bearer " + token}, "Origin": {origin}}
-		response := Must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		Check(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

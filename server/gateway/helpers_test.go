@@ -169,7 +169,7 @@ func callOf(tool, arguments string) string {
 
 // hang returns once the server is busy with a call that never ends.
 func (a *agent) hang(ctx context.Context) io.ReadCloser {
-	response := a.send(ctx, callOf("hang", "{}")) //nolint:bodyclose // the cleanup does
+	response := a.send(ctx, callOf("hang", "{}"))
 	a.t.Cleanup(func() { _ = response.Body.Close() })
 	return response.Body
 }

@@ -122,11 +122,11 @@ func (b *Board) Move(ctx context.Context, id string, status Status) (Ticket, err
 }
 
 func (t *Ticket) move(status Status) {
-	switch now := time.Now().UTC(); {
-	case status == t.Status:
-	case status == Backlog:
+	switch now := time.Now().UTC(); status {
+	case t.Status:
+	case Backlog:
 		t.Started, t.Finished = time.Time{}, time.Time{}
-	case status == Progress:
+	case Progress:
 		t.Started, t.Finished = cmp.Or(t.Started, now), time.Time{}
 	default:
 		t.Finished = now

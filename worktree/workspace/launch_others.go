@@ -10,10 +10,9 @@ import (
 	"github.com/coppice/coppice/mcpcfg"
 )
 
-// Codex, Gemini CLI and opencode have no strict flag,
-// and in each a project's file can
-// add to or replace a server. So each gets private files, and is kept from
-// reading a project file that declares servers.
+// Codex, Gemini CLI and opencode have no strict flag, and in each a project's
+// file can add to or replace a server. So each gets private files, and is kept
+// from reading a project file that declares servers.
 
 // declaredBy names the servers in a client's own files.
 func (l *launching) declaredBy(c mcpcfg.Client) (names []string) {
