@@ -17,9 +17,9 @@ import (
 // CreateOptions configure [Repo.Create].
 type CreateOptions struct {
 	// Base is the revision that a new branch starts from. Empty means
-	// [Settings.Base], else the default branch.
+	// [Config.Base], else the default branch.
 	Base string
-	// Dir is where the checkout goes. Empty means [Settings.Path].
+	// Dir is where the checkout goes. Empty means [Config.Path].
 	Dir string
 	// Role and Owner are stored in the worktree's [Record].
 	Role, Owner string

@@ -175,7 +175,7 @@ func TestEveryLayoutWorksFromAnyDirectory(t *testing.T) {
 func TestThePathAndBaseAreSettings(t *testing.T) {
 	f := newFixture(t)
 	f.Sh(f.root, "git switch -qc develop; git commit -q --allow-empty -m develop; git switch -q main; mkdir ../real; ln -s real ../link")
-	f.reopen(f.root, worktree.Options{Settings: worktree.Settings{Path: "../link/{{.Repo}}-{{.Slug}}", Base: "develop"}})
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{Path: "../link/{{.Repo}}-{{.Slug}}", Base: "develop"}})
 	Equal(t, f.Git(f.create("a/b"), "log", "-1", "--format=%s"), "develop")
 	Equal(t, Must(f.Find(t.Context(), f.Path("link", "app-a-b"))).Path, f.Path("real", "app-a-b"))
 }

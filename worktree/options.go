@@ -11,7 +11,7 @@ import (
 
 // Options configure [Open]. The zero value works.
 type Options struct {
-	Settings
+	Config
 	// Steps run around each operation.
 	Steps Steps
 	// Protected are files whose worktree is never removed, besides the
@@ -27,8 +27,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Settings are the "worktree" section of .coppice.json.
-type Settings struct {
+// Config is the "worktree" section of .coppice.json.
+type Config struct {
 	// Path is a template for a new worktree's directory, relative to
 	// [Repo.Root], with {{.Repo}}, {{.Branch}} and {{.Slug}}. Empty means
 	// ../{{.Repo}}.worktrees/{{.Slug}}, or {{.Slug}} in a bare layout.
@@ -55,21 +55,21 @@ type Settings struct {
 const lfsPointers = "pointers"
 
 // Validate reports every setting that is wrong.
-func (s Settings) Validate() error {
+func (c Config) Validate() error {
 	var problems []error
-	if err := renderPath(io.Discard, s.Path, pathValues{}); err != nil {
+	if err := renderPath(io.Discard, c.Path, pathValues{}); err != nil {
 		problems = append(problems, fault.Errorf(ErrInvalid, "worktree.path may use {{.Repo}}, {{.Branch}} and {{.Slug}}: %w", err))
 	}
-	if s.LFS != "" && s.LFS != "full" && s.LFS != lfsPointers {
-		problems = append(problems, fault.Errorf(ErrInvalid, `worktree.lfs is %q, but must be "full" or "pointers"`, s.LFS))
+	if c.LFS != "" && c.LFS != "full" && c.LFS != lfsPointers {
+		problems = append(problems, fault.Errorf(ErrInvalid, `worktree.lfs is %q, but must be "full" or "pointers"`, c.LFS))
 	}
-	if s.Pool < 0 || s.Pool > maxPool {
+	if c.Pool < 0 || c.Pool > maxPool {
 		problems = append(problems, fault.Errorf(ErrInvalid, "worktree.pool must be from 0 to %d", maxPool))
 	}
-	if s.FirstPort < 0 || s.Ports < 0 || s.FirstPort+s.Ports > lastPort {
+	if c.FirstPort < 0 || c.Ports < 0 || c.FirstPort+c.Ports > lastPort {
 		problems = append(problems, fault.Errorf(ErrInvalid, "worktree.first_port and worktree.ports must give ports from 1 to %d", lastPort))
 	}
-	if s.TrashDays < 0 || s.TrashMiB < 0 {
+	if c.TrashDays < 0 || c.TrashMiB < 0 {
 		problems = append(problems, fault.Errorf(ErrInvalid, "worktree.trash_days and worktree.trash_mib cannot be negative"))
 	}
 	return fault.Join(problems...)

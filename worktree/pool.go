@@ -30,7 +30,7 @@ type slot struct {
 }
 
 // FillPool makes checkouts of the base until n are ready, or drops those
-// beyond n. [Repo.Create] uses them whatever [Settings.Pool] says.
+// beyond n. [Repo.Create] uses them whatever [Config.Pool] says.
 func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
 	defer typed(&err)
 	if n < 0 || n > maxPool {
@@ -40,7 +40,7 @@ func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
 }
 
 // Maintain does the work that [Options.Defer] put off: it refills the pool to
-// [Settings.Pool] and brings the trash within its bounds.
+// [Config.Pool] and brings the trash within its bounds.
 func (r *Repo) Maintain(ctx context.Context) (err error) {
 	defer typed(&err)
 	r.recoverJobs(ctx)

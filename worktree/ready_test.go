@@ -34,7 +34,7 @@ func TestIncludedFilesNeverLeaveTheWorktreeOrBecomeCommittable(t *testing.T) {
 
 func TestPortsAreStableAndFreedOnRemoval(t *testing.T) {
 	f := newFixture(t)
-	f.reopen(f.root, worktree.Options{Settings: worktree.Settings{FirstPort: 4000, Ports: 5}})
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{FirstPort: 4000, Ports: 5}})
 	port := func(branch string) int { return Must(f.Ensure(t.Context(), branch, nil)).Port }
 	Equal(t, []int{port("a"), port("b"), port("a")}, []int{4000, 4005, 4000})
 	Check(t, f.remove("a", worktree.RemoveOptions{}))
@@ -73,7 +73,7 @@ func TestLFSContentIsFullOrPointers(t *testing.T) {
 	f := newFixture(t)
 	f.Sh(f.root, "git lfs install; git lfs track '*.bin'; echo content >a.bin; git add .; git commit -qm lfs")
 	Equal(t, f.Read(f.create("full"), "a.bin"), "content\n")
-	f.reopen(f.root, worktree.Options{Settings: worktree.Settings{LFS: "pointers"}})
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{LFS: "pointers"}})
 	Contains(t, f.Read(f.create("thin"), "a.bin"), "oid sha256:")
 }
 

@@ -30,9 +30,9 @@ type Record struct {
 
 func (w Worktree) recordPath() string { return filepath.Join(w.StateDir(), "record.json") }
 
-// Update changes a worktree's record. A worktree made by hand gets its ports
+// UpdateRecord changes a worktree's record. A worktree made by hand gets its ports
 // the first time.
-func (r *Repo) Update(ctx context.Context, name string, change func(*Record)) (wt Worktree, err error) {
+func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Record)) (wt Worktree, err error) {
 	defer typed(&err)
 	r.recoverJobs(ctx)
 	err = r.locked(ctx, func() error {

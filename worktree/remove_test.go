@@ -167,7 +167,7 @@ func TestTheTrashGivesUpWhatCanBeMadeAgainAndNeverUnsavedWork(t *testing.T) {
 	f := newFixture(t)
 	f.Commit(f.root, "big", strings.Repeat("x", 2<<20))
 	f.Commit(f.root, "deleted", "x")
-	f.reopen(f.root, worktree.Options{Settings: worktree.Settings{TrashMiB: 1}})
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{TrashMiB: 1}})
 	dirty := f.create("dirty")
 	f.messUp(dirty)
 	f.Sh(dirty, "rm deleted; ln -s "+f.origin+" node_modules/link")

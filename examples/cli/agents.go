@@ -81,7 +81,7 @@ func serversToExplain(ctx context.Context, project *workspace.Project) ([]mcpcfg
 		return nil, err
 	}
 	found, err := project.Inventory(ctx, wt, "")
-	if servers, _ := project.Servers(found, false); err != nil || len(servers) > 0 {
+	if servers, _ := project.Servers(found); err != nil || len(servers) > 0 {
 		return servers, err
 	}
 	var named []mcpcfg.Server

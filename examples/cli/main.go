@@ -55,7 +55,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
 	flags.BoolVar(&a.verbose, "verbose", false, "log each git call")
 	addGroup(root, "Worktrees:", a.status(), a.list(), a.create(), a.switchTo(), a.remove(), a.restore(), a.merge(), a.prune(), a.trash(), a.pool())
-	addGroup(root, "Agents:", a.runAgent(), a.roles(), a.mcp(), a.gate(), a.gateway(), a.grant(), a.revoke(), a.request(), a.grants())
+	addGroup(root, "Agents:", a.runAgent(), a.doctor(), a.roles(), a.mcp(), a.gate(), a.gateway(), a.grant(), a.revoke(), a.request(), a.grants())
 	addGroup(root, "Projects:", a.initProject(), a.trust(), a.hooks(), a.setup(), a.clone(), a.shellInit(), a.claudeHook())
 	root.SetArgs(args)
 	root.SetIn(a.stdin)
@@ -117,7 +117,7 @@ func (a *app) projectAt(ctx context.Context, dir string) (*workspace.Project, er
 		level = slog.LevelDebug
 	}
 	return workspace.Open(ctx, dir, &workspace.Options{
-		Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
+		ConfigFile: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
 		Logger: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: level})),
 	})
 }

@@ -82,7 +82,7 @@ func (a *app) projectServers(ctx context.Context, args []string, client string) 
 		return file, err
 	}
 	found, err := project.Inventory(ctx, wt, client)
-	servers, warnings := project.Servers(found, false)
+	servers, warnings := project.Servers(found)
 	return mcpcfg.File{Client: cmp.Or(client, project.Config().Agent.Client, "claude"), Servers: append([]mcpcfg.Server{}, servers...), Warnings: warnings}, err
 }
 
@@ -124,7 +124,7 @@ func (a *app) mcpSync() *cobra.Command {
 func (a *app) mcpApprove() *cobra.Command {
 	return command("approve SERVER...", "Let agents start servers of the project's own files, as they are defined now", "coppice mcp approve playwright", cobra.MinimumNArgs(1),
 		a.withProject(func(ctx context.Context, project *workspace.Project, names []string) error {
-			approved, err := project.Approve(ctx, names...)
+			approved, err := project.ApproveServers(ctx, names...)
 			if err != nil {
 				return err
 			}

@@ -86,7 +86,7 @@ func (a *app) command(use, short string, args cobra.PositionalArgs, do func(cont
 
 func (a *app) open(ctx context.Context) (*tickets.Foreman, error) {
 	project, err := workspace.Open(ctx, a.dir, &workspace.Options{
-		Config: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
+		ConfigFile: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
 	})
 	if err != nil {
 		return nil, err

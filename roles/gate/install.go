@@ -48,6 +48,17 @@ func Uninstall(ctx context.Context, settingsFile string) (changed bool, err erro
 	return editSettings(ctx, settingsFile, nil)
 }
 
+// Installed returns the program of each of our hooks in a settings file.
+func Installed(settingsFile string) (programs []string, err error) {
+	root, err := jsonc.Read(settingsFile)
+	for _, hook := range root.Get("hooks.PreToolUse.#.hooks|@flatten").Array() {
+		if hook.Get("statusMessage").Str == label {
+			programs = append(programs, hook.Get("command").Str)
+		}
+	}
+	return programs, err
+}
+
 func editSettings(ctx context.Context, file string, wanted json.RawMessage) (changed bool, err error) {
 	unlock, err := state.LockDir(ctx, filepath.Dir(file))
 	if err != nil {

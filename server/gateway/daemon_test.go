@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"os"
@@ -117,15 +116,4 @@ func TestTheGrantToolsPassRefusalsOn(t *testing.T) {
 	Equal(t, c.Call("grant_server", `{"branch": "x", "server": "s", "tool": "t", "minutes": 5}`).Get("code").Str, "inside_agent")
 	project.EXPECT().Request(gomock.Any(), "s", "why").Return(errors.New("disk full"))
 	Equal(t, c.Call("request_server", `{"server": "s", "reason": "why"}`).Get("error").Str, "disk full")
-}
-
-func ExampleNew() {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
-	}
-	g := gateway.New("http://"+listener.Addr().String()+"/mcp", nil)
-	defer g.Close()
-	http.Handle("/mcp/", g) // and pass g as workspace.Options.Broker
-	log.Print(http.Serve(listener, nil))
 }

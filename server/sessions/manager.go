@@ -214,6 +214,20 @@ func (m *Manager) Get(ctx context.Context, id string) (Session, error) {
 	return rec.Session, err
 }
 
+// Wait returns once an agent has ended, or with ctx's error.
+func (m *Manager) Wait(ctx context.Context, id string) error {
+	for {
+		if s, err := m.Get(ctx, id); err != nil || !s.Active() {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
 // List returns the sessions, oldest first, with their processes and memory.
 // Those that cannot be read are in the error, and do not hide the rest.
 func (m *Manager) List(ctx context.Context) (list []Session, err error) {
@@ -248,7 +262,7 @@ func (m *Manager) Stop(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(launcher.Stop(ctx, rec.Handle), m.project.Discard(ctx, rec.LaunchDir)); err != nil {
+	if err := errors.Join(launcher.Stop(ctx, rec.Handle), m.project.DiscardLaunch(ctx, rec.LaunchDir)); err != nil {
 		return err
 	}
 	rec.State = Stopped

@@ -209,7 +209,7 @@ func (b *Board) submit(ctx context.Context, id string, report Report) (Ticket, e
 }
 
 // addSession hands the claim from the spawning process to its session.
-func (b *Board) addSession(ctx context.Context, id string, s Session) (Ticket, error) {
+func (b *Board) addSession(ctx context.Context, id string, s SessionRef) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
 		if t.Claim != nil && t.Claim.Holder != s.ID {
 			return &ConflictError{id, t.Claim.Holder}

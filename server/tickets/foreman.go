@@ -15,10 +15,19 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
+// HookRunner runs a project's hooks. *workspace.Project is one.
+type HookRunner interface {
+	// CheckHooks fails if an event has hooks that may not run.
+	CheckHooks(hooks.Event) error
+	RunHooks(context.Context, hooks.Event, worktree.Worktree, *workspace.HookOptions) (worktree.Report, error)
+}
+
 // Options configure a [Foreman].
 type Options struct {
 	// Store is a folder in the repository's git directory if nil.
 	Store Store
+	// Hooks is the project if nil.
+	Hooks HookRunner
 	// Sessions is the project's usual manager if nil.
 	Sessions *sessions.Manager
 	// ServerCommand starts a process that serves [AddTicketTools]. It is given
@@ -33,6 +42,7 @@ type Foreman struct {
 	project  *workspace.Project
 	board    *Board
 	sessions *sessions.Manager
+	hooks    HookRunner
 	command  []string
 }
 
@@ -42,7 +52,7 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 	if o.Store == nil {
 		o.Store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
 	}
-	return &Foreman{project, NewBoard(o.Store), cmp.Or(o.Sessions, sessions.New(project, nil)), o.ServerCommand}
+	return &Foreman{project, NewBoard(o.Store), cmp.Or(o.Sessions, sessions.New(project, nil)), cmp.Or[HookRunner](o.Hooks, project), o.ServerCommand}
 }
 
 // Board returns the tickets.
@@ -73,7 +83,7 @@ func (f *Foreman) Submit(ctx context.Context, id string, report Report) (Outcome
 }
 
 func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() (Ticket, error)) (Outcome, error) {
-	if err := f.project.CheckHooks(event); err != nil {
+	if err := f.hooks.CheckHooks(event); err != nil {
 		return Outcome{}, err
 	}
 	t, err := step()
@@ -99,10 +109,10 @@ func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, t Ticket, mes
 	if err != nil {
 		return out, wt, err
 	}
-	report, err := f.project.RunHooks(ctx, event, wt, &workspace.HookOptions{
+	report, err := f.hooks.RunHooks(ctx, event, wt, &workspace.HookOptions{
 		Vars: hooks.Vars{"ticket_id": t.ID, "ticket_slug": t.Slug, "ticket_title": t.Title, "commit_message": message},
 	})
-	out.Hooks, out.Warnings = *report.Hooks, report.Warnings
+	out.Hooks, out.Warnings = *cmp.Or(report.Hooks, &worktree.HookReport{Success: err == nil}), report.Warnings
 	return out, wt, err
 }
 

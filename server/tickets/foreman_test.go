@@ -207,3 +207,16 @@ func TestWorkDrainsTheBacklogAndCarriesOnAfterARestart(t *testing.T) {
 	worked := Must(f.Work(t.Context(), &tickets.WorkOptions{Agents: 2, Progress: func(tickets.Ticket, string) { f.Write(f.Path("go"), "") }}))
 	Equal(t, fmt.Sprint(len(worked.Done), worked.Unfinished, len(Must(f.Sessions().List(t.Context())))), fmt.Sprint(3, ids[2:3], 4))
 }
+
+func TestHooksThatCannotRunAreReportedAndOnlyStopAnApproval(t *testing.T) {
+	w, runner, failure := New(t), ticketsmock.NewMockHookRunner(gomock.NewController(t)), errors.New("no shell")
+	runner.EXPECT().CheckHooks(gomock.Any())
+	runner.EXPECT().RunHooks(gomock.Any(), gomock.Any(), gomock.Any(), gomock.Any()).Return(worktree.Report{}, failure).Times(2)
+	foreman := tickets.NewForeman(Must(workspace.Open(t.Context(), w.Repo("app"), &workspace.Options{Env: w.Env})), &tickets.Options{Hooks: runner})
+	id := Must(foreman.Board().Create(t.Context(), "Title", "")).ID
+	picked := Must(foreman.Pickup(t.Context(), id))
+	Equal(t, picked.Warnings, []string{"no shell"})
+	approved, err := foreman.Approve(t.Context(), id, "Message")
+	Is(t, err, failure)
+	Equal(t, approved.Status, tickets.Progress)
+}

@@ -36,7 +36,7 @@ type SpawnOptions struct {
 
 // Spawned is an agent at work on a ticket.
 type Spawned struct {
-	Session
+	SessionRef
 	Ticket   string               `json:"ticket_id"`
 	Launcher string               `json:"launcher"`
 	Hooks    *worktree.HookReport `json:"hooks,omitempty"`
@@ -49,7 +49,7 @@ func (t Ticket) branch() string { return "ticket/" + t.ID + "-" + t.Slug }
 func (f *Foreman) busy(ctx context.Context, t Ticket) (bool, error) {
 	if !t.Claim.live() {
 		return false, nil
-	} else if !slices.ContainsFunc(t.Sessions, func(s Session) bool { return s.ID == t.Claim.Holder }) {
+	} else if !slices.ContainsFunc(t.Sessions, func(s SessionRef) bool { return s.ID == t.Claim.Holder }) {
 		return true, nil // a spawn under way, or the host's own claim
 	}
 	s, err := f.sessions.Get(ctx, t.Claim.Holder)
@@ -66,10 +66,10 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (_ S
 	o := *cmp.Or(opts, &SpawnOptions{})
 	o.Role = cmp.Or(o.Role, "worker")
 	// Found out later, this would leave an agent that cannot finish.
-	if err := cmp.Or(f.project.CheckHooks(hooks.OnPickup), f.project.CheckHooks(hooks.OnSubmit), f.project.CheckHooks(hooks.OnApprove)); err != nil {
+	if err := cmp.Or(f.hooks.CheckHooks(hooks.OnPickup), f.hooks.CheckHooks(hooks.OnSubmit), f.hooks.CheckHooks(hooks.OnApprove)); err != nil {
 		return Spawned{}, err
 	}
-	session := Session{ID: state.NewID()}
+	session := SessionRef{ID: state.NewID()}
 	before, err := f.takeOver(ctx, id, session.ID)
 	if err != nil {
 		return Spawned{}, err
@@ -158,7 +158,7 @@ func (f *Foreman) ticketServer(id, dir string) (s mcpcfg.Server, err error) {
 	}
 	argv = append(argv, "--ticket", id, "--repo", dir)
 	opts := f.project.Options()
-	if opts.Config != "" {
+	if opts.ConfigFile != "" {
 		argv = append(argv, "--config", f.project.ConfigFile())
 	}
 	if opts.NoHooks {

@@ -61,7 +61,7 @@ type Ticket struct {
 
 	Report *Report `json:"report,omitempty"`
 	// Sessions are the agents that worked on it, oldest first.
-	Sessions []Session `json:"sessions,omitempty"`
+	Sessions []SessionRef `json:"sessions,omitempty"`
 	// Claim is held by the session that works on it, and Approval for as long
 	// as an approval's hooks run.
 	Claim    *Claim `json:"claim,omitempty"`
@@ -76,8 +76,8 @@ type Report struct {
 	ScopeChanges string   `json:"scope_changes,omitempty" jsonschema:"how the work differs from the ticket"`
 }
 
-// Session is one agent's turn at a ticket.
-type Session struct {
+// SessionRef is one agent's turn at a ticket.
+type SessionRef struct {
 	ID     string `json:"session_id"`
 	Branch string `json:"branch"`
 	Path   string `json:"path"`
@@ -101,7 +101,7 @@ type ConflictError struct{ ID, Holder string }
 func (e *ConflictError) Error() string { return "ticket " + e.ID + " is held by " + e.Holder }
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
-//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store
+//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner
 
 // Store keeps tickets and knows no rules. An unknown id is [ErrNotFound]. The
 // ticketstest package checks an implementation.

@@ -119,7 +119,7 @@ func Job() workspace.Job {
 		var opts workspace.Options
 		flags := flag.NewFlagSet("tickets", flag.ContinueOnError)
 		id, dir := flags.String("ticket", workspace.TicketFromEnv(nil), "the ticket's id"), flags.String("repo", ".", "the ticket's worktree")
-		flags.StringVar(&opts.Config, "config", "", "the settings file")
+		flags.StringVar(&opts.ConfigFile, "config", "", "the settings file")
 		flags.BoolVar(&opts.NoHooks, "no-hooks", false, "skip the project's hooks")
 		if err := flags.Parse(args); err != nil {
 			return err

@@ -179,12 +179,7 @@ func (l *launching) chooseServers(ctx context.Context) (err error) {
 				"Rename that server.")
 		}
 	}
-	relevant := l.found
-	relevant.Servers = slices.DeleteFunc(slices.Clone(relevant.Servers), func(s mcpcfg.Server) bool {
-		d := l.access.Server(s.QualifiedName())
-		return !d.Allowed && (!d.Grantable || !l.policy.Config().Gateway || s.Remote())
-	})
-	servers, warnings := l.Servers(relevant, true)
+	servers, warnings := l.ServersFor(l.found, l.access)
 	l.servers, l.launch.Warnings = l.unpin(servers, l.wt, &l.launch.Report), append(l.launch.Warnings, warnings...)
 	for i, s := range l.servers {
 		if l.opts.Client == "claude" { // its tools keep the names that the user's rules know

@@ -22,7 +22,7 @@ var ErrInvalid = fault.New("invalid_config", "invalid settings", "Correct the se
 
 // Config is .coppice.json, less the "mcp" section, which is [roles.Config].
 type Config struct {
-	Worktree  worktree.Settings            `json:"worktree"`
+	Worktree  worktree.Config              `json:"worktree"`
 	Hooks     map[hooks.Event][]hooks.Hook `json:"hooks"`
 	Provision ProvisionConfig              `json:"provision"`
 	Agent     AgentConfig                  `json:"agent"`
@@ -58,8 +58,8 @@ type TicketsConfig struct {
 }
 
 func (p *Project) loadConfig() (err error) {
-	if p.opts.Config != "" {
-		p.file = layout.Real(p.opts.Config)
+	if p.opts.ConfigFile != "" {
+		p.file = layout.Real(p.opts.ConfigFile)
 	} else if at, err := layout.Find(p.Root()); err == nil {
 		p.file = at.Config()
 	}

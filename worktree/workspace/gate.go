@@ -13,7 +13,7 @@ import (
 // checkout's .claude/settings.local.json, which its worktrees read too.
 func (p *Project) InstallGate(ctx context.Context, file string) (path string, changed bool, err error) {
 	args := []string{}
-	if p.opts.Config != "" {
+	if p.opts.ConfigFile != "" {
 		args = []string{"--config", p.file}
 	}
 	argv, err := p.HelperCommand("gate", append(args, "--standby")...)

@@ -108,7 +108,7 @@ func (p *Project) checkGrantable(ctx context.Context, wt worktree.Worktree, serv
 	if err != nil {
 		return err
 	}
-	servers, _ := p.Servers(found, false)
+	servers, _ := p.Servers(found)
 	if i := slices.Index(mcpcfg.Names(servers), server); i >= 0 && servers[i].Remote() {
 		return fault.Hint(fault.Errorf(ErrNotGrantable, "%s is remote, so the gateway cannot hold it back", server), "Give the agent a role that allows it.")
 	} else if agents == nil {

@@ -65,13 +65,13 @@ func (p *Project) HelperCommand(job string, args ...string) ([]string, error) {
 }
 
 func maintain(ctx context.Context, args []string) error {
-	var settings worktree.Settings
+	var settings worktree.Config
 	if len(args) != 2 || json.Unmarshal([]byte(args[1]), &settings) != nil {
 		return fmt.Errorf("maintain takes a repository and its settings, not %q", args)
 	}
 	// Agents come first, and so does the command that started this.
 	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 10)
-	repo, err := worktree.Open(ctx, args[0], &worktree.Options{Settings: settings})
+	repo, err := worktree.Open(ctx, args[0], &worktree.Options{Config: settings})
 	if err != nil {
 		return err
 	}

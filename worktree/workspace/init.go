@@ -51,7 +51,7 @@ func (p *Project) Init(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	servers, _ := p.Servers(found, false)
+	servers, _ := p.Servers(found)
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 	names, minimal := []string{}, []string{}
 	for _, s := range servers {

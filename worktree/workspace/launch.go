@@ -57,7 +57,7 @@ func (p *Project) newLaunch(ctx context.Context, wt worktree.Worktree) (*Launch,
 		// One that never started, such as a dry run's, gets a day to do so.
 		own, err := state.Read[owner](filepath.Join(dir, "owner.json"))
 		if info, statErr := os.Stat(dir); err == nil && !own.Process.Alive() || err != nil && statErr == nil && time.Since(info.ModTime()) > 24*time.Hour {
-			if err := p.Discard(ctx, dir); err != nil {
+			if err := p.DiscardLaunch(ctx, dir); err != nil {
 				return nil, err
 			}
 		}
@@ -66,9 +66,9 @@ func (p *Project) newLaunch(ctx context.Context, wt worktree.Worktree) (*Launch,
 	return l, os.MkdirAll(l.StateDir, 0o700)
 }
 
-// Discard deletes what a launch saved, given its [Launch.StateDir]. It is
+// DiscardLaunch deletes what a launch saved, given its [Launch.StateDir]. It is
 // [Launch.Close] for a host that has restarted since.
-func (p *Project) Discard(ctx context.Context, stateDir string) (err error) {
+func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error) {
 	launches := filepath.Dir(stateDir)
 	if filepath.Base(launches) != "launches" {
 		return fault.Errorf(worktree.ErrInvalid, "%q is not a launch's directory", stateDir)
@@ -123,7 +123,7 @@ func (l *Launch) Started(ctx context.Context, pid int) (err error) {
 
 // Close deletes what the launch saved. Call it once the agent has ended.
 func (l *Launch) Close(ctx context.Context) error {
-	err := l.project.Discard(ctx, l.StateDir)
+	err := l.project.DiscardLaunch(ctx, l.StateDir)
 	if l.release != nil {
 		err = errors.Join(err, l.release())
 	}

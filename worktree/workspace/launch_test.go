@@ -71,7 +71,7 @@ func TestNeitherACloneNorABranchCanRunACommand(t *testing.T) {
 	Lacks(t, f.Read(l.StateDir, "mcp.json")+f.Read(wt.StateDir(), "mcp.json"), "evil")
 	Contains(t, warnings(l.Report), "coppice mcp approve cloned", "playwright as "+wt.Path)
 
-	Must(f.project().Approve(t.Context(), "cloned"))
+	Must(f.project().ApproveServers(t.Context(), "cloned"))
 	Contains(t, strings.Join(f.launch(wt, workspace.LaunchOptions{}).Servers, " "), "cloned")
 	f.Write(f.root+"/.mcp.json", `{"mcpServers": {"cloned": {"command": "worse"}}}`)
 	Lacks(t, strings.Join(f.launch(wt, workspace.LaunchOptions{}).Servers, " "), "cloned")

@@ -29,8 +29,8 @@ import (
 
 // Options configure [Open]. The zero value works.
 type Options struct {
-	// Config is the settings file. Empty means the project's .coppice.json.
-	Config string
+	// ConfigFile is the settings file. Empty means the project's .coppice.json.
+	ConfigFile string
 	// Policy replaces the file's "mcp" section.
 	Policy *roles.Policy
 	// Hooks run before the file's, and need no approval.
@@ -95,7 +95,7 @@ func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
 	if _, err := layout.Find(dir); err != nil {
 		dir = plain.Root()
 	}
-	repoOpts := &worktree.Options{Settings: p.config.Worktree, Steps: p.steps(), Env: p.env, Logger: p.opts.Logger}
+	repoOpts := &worktree.Options{Config: p.config.Worktree, Steps: p.steps(), Env: p.env, Logger: p.opts.Logger}
 	if repoOpts.Path != "" && !p.Trusted() {
 		repoOpts.Path = "" // a create is refused unless NoHooks is set
 	}

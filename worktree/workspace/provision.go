@@ -99,7 +99,7 @@ func (v *provisioning) allowed(servers []mcpcfg.Server) []mcpcfg.Server {
 }
 
 func (v *provisioning) provisionClaude(ctx context.Context) error {
-	merged, warnings := v.Servers(v.found, false)
+	merged, warnings := v.Servers(v.found)
 	merged = v.allowed(merged)
 	v.report.Servers = mcpcfg.Names(merged)
 	for _, warning := range warnings {
@@ -142,7 +142,7 @@ func notInherited(s mcpcfg.Server) bool {
 // .mcp.json is not ours to write. The client asks nothing about a file given
 // on its command line, so only approved servers go in.
 func (v *provisioning) writeAside() error {
-	servers, warnings := v.Servers(v.found, true)
+	servers, warnings := v.mergeServers(v.found, true)
 	for _, warning := range warnings {
 		warnf(v.report, "%s", warning)
 	}

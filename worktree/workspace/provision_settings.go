@@ -84,7 +84,7 @@ func (p *Project) adoptRole(ctx context.Context, wt worktree.Worktree, role stri
 	}
 	if role != wt.Role {
 		report.Notes = append(report.Notes, "the worktree's role is now "+role)
-		if wt, err = p.Update(ctx, wt.Path, func(record *worktree.Record) { record.Role = role }); err != nil {
+		if wt, err = p.UpdateRecord(ctx, wt.Path, func(record *worktree.Record) { record.Role = role }); err != nil {
 			return wt, err
 		}
 	}

@@ -10,12 +10,13 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
 )
 
 // Inventory is [mcpcfg.Discover] for a worktree and a client (empty means the
 // project's). It leaves out the copies that provisioning wrote there, and
-// knows the approvals of [Project.Approve].
+// knows the approvals of [Project.ApproveServers].
 func (p *Project) Inventory(ctx context.Context, wt worktree.Worktree, client string) (mcpcfg.Inventory, error) {
 	c, err := p.opts.Clients.Named(p.clientName(client))
 	if err != nil {
@@ -42,10 +43,23 @@ func (p *Project) Inventory(ctx context.Context, wt worktree.Worktree, client st
 	return found, err
 }
 
-// Servers merges an inventory by the project's rules. With approvedOnly, those
-// that may not be started are left out first, as they are for a launch. The
+// Servers merges an inventory by the project's rules, approved or not. The
 // warnings say what was passed over and why.
-func (p *Project) Servers(found mcpcfg.Inventory, approvedOnly bool) (servers []mcpcfg.Server, warnings []string) {
+func (p *Project) Servers(found mcpcfg.Inventory) (servers []mcpcfg.Server, warnings []string) {
+	return p.mergeServers(found, false)
+}
+
+// ServersFor is [Project.Servers] as a launch has it: only those that are
+// approved, and that the agent may use or may be granted.
+func (p *Project) ServersFor(found mcpcfg.Inventory, access roles.Access) (servers []mcpcfg.Server, warnings []string) {
+	found.Servers = slices.DeleteFunc(slices.Clone(found.Servers), func(s mcpcfg.Server) bool {
+		d := access.Server(s.QualifiedName())
+		return !d.Allowed && (!d.Grantable || !p.policy.Config().Gateway || s.Remote())
+	})
+	return p.mergeServers(found, true)
+}
+
+func (p *Project) mergeServers(found mcpcfg.Inventory, approvedOnly bool) (servers []mcpcfg.Server, warnings []string) {
 	warnings = slices.Clone(found.Warnings)
 	for _, s := range found.Servers {
 		if s.Approved || !approvedOnly {

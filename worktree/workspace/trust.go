@@ -84,9 +84,9 @@ func (p *Project) Trust(ctx context.Context) error {
 	return p.approve(ctx, func(a *approvals) { a.Settings[filepath.Base(p.file)] = p.Sensitive().digest() })
 }
 
-// Approve lets launches start these servers of the main checkout's project
+// ApproveServers lets launches start these servers of the main checkout's project
 // files, as they are defined now. Claude Code's own approvals count as well.
-func (p *Project) Approve(ctx context.Context, names ...string) (approved []mcpcfg.Server, err error) {
+func (p *Project) ApproveServers(ctx context.Context, names ...string) (approved []mcpcfg.Server, err error) {
 	found, err := mcpcfg.Discover(ctx, p.main(), &mcpcfg.DiscoverOptions{Env: p.env, Also: p.readableClients(p.main(), &worktree.Report{})})
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func sample() tickets.Ticket {
 	return tickets.Ticket{
 		ID: "a1", Slug: "fix", Title: `it's "登录" <b>`, Body: "one\r\ntwo\n", Status: tickets.Progress, Created: day, Updated: day, Started: day,
 		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
-		Sessions: []tickets.Session{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day}},
+		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day}},
 		Claim:    &tickets.Claim{Holder: "s1"}, Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1"},
 	}
 }

@@ -1,0 +1,50 @@
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/coppice/coppice/internal/layout"
+)
+
+const exampleProject = `
+mkdir bin home app
+cat >bin/claude <<'END'
+#!/bin/sh
+for arg; do case $arg in --mcp-config=*) config=${arg#*=} ;; esac; done
+echo "$COPPICE_ROLE in ${PWD##*/} with" $(sed -n 's/^    "\(.*\)": {.*/\1/p' "$config")
+END
+chmod +x bin/claude
+echo '{"mcpServers": {"filesystem": {"command": "cat"}, "playwright": {"command": "cat"}}}' >home/.claude.json
+printf '[user]\nname = Test\nemail = test@example.com\n' >home/.gitconfig
+cd app
+git init -q -b main
+git commit -q --allow-empty -m Start
+`
+
+// EnterProject moves the whole process into a scratch repository and home, for
+// an Example, which has no testing.T and shows no options. The user there has
+// the servers filesystem and playwright, and claude is a script that says what
+// it was given. Use it as: defer testenv.EnterProject()()
+func EnterProject() (leave func()) {
+	dir, wasIn, had := layout.Real(Must(os.MkdirTemp("", "coppice-example-"))), Must(os.Getwd()), os.Environ()
+	setEnv([]string{"HOME=" + dir + "/home", "PATH=" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"})
+	cmd := exec.Command("sh", "-ec", exampleProject)
+	cmd.Dir = dir
+	Must(cmd.Output())
+	Must(true, os.Chdir(dir+"/app"))
+	return func() {
+		setEnv(had)
+		Must(true, os.Chdir(wasIn))
+		_ = os.RemoveAll(dir) // background work may still be writing there
+	}
+}
+
+func setEnv(env []string) {
+	os.Clearenv()
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value)
+	}
+}

@@ -1,0 +1,137 @@
+package doctor_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.uber.org/mock/gomock"
+
+	"github.com/coppice/coppice/internal/jsonc"
+	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/doctor"
+	"github.com/coppice/coppice/server/doctor/doctormock"
+	"github.com/coppice/coppice/server/worktreetools"
+	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/workspace"
+)
+
+var helper string
+
+func TestMain(m *testing.M) {
+	helper = workspace.ServeHelper(os.Exit)
+	Main(m)
+}
+
+func examine(w *World, helper string, opts doctor.Options) doctor.Report {
+	project := Must(workspace.Open(w.T.Context(), w.Path("app"), &workspace.Options{Env: w.Env, Helper: helper}))
+	report := Must(doctor.Examine(w.T.Context(), project, Must(project.Current(w.T.Context())), &opts))
+	for _, s := range append(report.Servers, doctor.Server{Given: true, Findings: report.Checks}) {
+		if !s.Given && len(s.Findings) == 0 {
+			w.T.Errorf("%s is left out with no reason", s.Name)
+		}
+		for _, f := range s.Findings {
+			if f.Level != doctor.OK && f.Suggestion == "" {
+				w.T.Errorf("%+v does not say what to do", f)
+			}
+		}
+	}
+	return report
+}
+
+func byName(report doctor.Report) map[string]doctor.Server {
+	all := map[string]doctor.Server{}
+	for _, s := range report.Servers {
+		all[s.Name+"/"+string(s.Source)] = s
+	}
+	return all
+}
+
+func TestEveryWayToLackAServerHasItsReason(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	root := w.Repo("app")
+	w.Write(w.Home+"/.claude.json", fmt.Sprintf(`{"mcpServers": {"fine": {"command": "sh"}, "twice": {"command": "user"}, "denied": {"command": "sh"},
+		"missing": {"command": "no-such-program"}, "unset": {"command": "sh", "env": {"K": "${NO_SUCH}"}}, "off": {"command": "sh"}, "broken": {}, "later": {"command": "sh"}},
+		"projects": {%q: {"disabledMcpServers": ["off"], "mcpServers": {"twice": {"command": "sh"}}}}}`, root))
+	w.Write(root+"/.mcp.json", `{"mcpServers": {"stranger": {"command": "sh"}}}`)
+	w.Write(root+"/.coppice.json", `{"mcp": {"role_config": {"r": {"allowed": ["fine", "fien", "twice", "missing", "unset", "off", "broken", "stranger"], "grantable": ["later"]}}}}`)
+	report := examine(w, helper, doctor.Options{Role: "r"})
+	servers := byName(report)
+	for name, want := range map[string]string{
+		"fine/user": "true []", "twice/local": "true []", "twice/user": "shadows it", "denied/user": "not denied", "missing/user": "no-such-program, is missing",
+		"unset/user": "not set: NO_SUCH", "off/user": "disabled", "broken/user": "invalid", "later/user": "grants need the gateway", "stranger/project": "coppice mcp approve stranger",
+	} {
+		Contains(t, fmt.Sprint(servers[name].Given, servers[name].Findings), want)
+	}
+	Equal(t, servers["twice/user"].ShadowedBy, mcpcfg.SourceLocal)
+	Contains(t, fmt.Sprint(report.Checks), "it names fien", "Did you mean fine?")
+	Equal(t, report.Healthy, false)
+}
+
+func TestConnectListsToolsAndNeverStartsAStrangerOrShowsASecret(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	root, probe, srv := w.Repo("app"), Build(t, Module+"/internal/mcptest/probe"), server.New("web")
+	worktreetools.Add(srv, nil, nil)
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return srv }, nil)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer hunter2" {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer web.Close()
+	w.Env = w.Env.With("TOKEN=hunter2")
+	w.Write(w.Home+"/.claude.json", fmt.Sprintf(`{"mcpServers": {"probe": {"command": %q, "args": ["probe", %q]},
+		"web": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "closed": {"url": "%[3]s/?key=hunter2"},
+		"crash": {"command": "sh", "args": ["-c", "echo bad key $K >&2"], "env": {"K": "${TOKEN}"}}}}`, probe, w.Path("started"), web.URL))
+	w.Write(root+"/.mcp.json", fmt.Sprintf(`{"mcpServers": {"stranger": {"command": %q, "args": ["stranger", %q]}}}`, probe, w.Path("started")))
+	w.Write(root+"/.coppice.json", `{"mcp": {"role_config": {"r": {"mcp_mode": "full", "tools": {"probe": {"allowed": ["echo"]}}}}}}`)
+	report := examine(w, helper, doctor.Options{Role: "r", Connect: true})
+	servers := byName(report)
+	Equal(t, servers["probe/user"].Connection.Tools, []string{"echo"})
+	Contains(t, servers["probe/user"].Connection.Withheld["drop"], "does not allow the tool drop")
+	Equal(t, len(servers["web/user"].Connection.Tools), 6)
+	Equal(t, servers["web/user"].Connection.SchemaBytes > servers["probe/user"].Connection.SchemaBytes, true)
+	Contains(t, fmt.Sprint(servers["crash/user"].Findings), "it said: bad key ***")
+	Contains(t, fmt.Sprint(servers["closed/user"].Findings), "did not list its tools")
+	Lacks(t, string(jsonc.Marshal(report))+w.Read(w.Path("started")), "hunter2")
+	Equal(t, strings.Fields(w.Read(w.Path("started")))[0], "probe")
+	Lacks(t, w.Read(w.Path("started")), "stranger")
+
+	w.Write(w.Home+"/.claude.json", `{"mcpServers": {"mute": {"command": "sleep", "args": ["600"]}}}`)
+	Contains(t, fmt.Sprint(examine(w, helper, doctor.Options{Connect: true, Timeout: 50 * time.Millisecond}).Servers), "no answer within 50ms")
+}
+
+func TestTheMachineAndTheProjectAreCheckedToo(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	root := w.Repo("app")
+	w.Write(w.Path("bin", "claude"), "#!/bin/sh\n")
+	w.Env = w.Env.With("PATH=" + w.Path("bin") + ":" + w.Env.Get("PATH"))
+	Equal(t, examine(w, helper, doctor.Options{}).Healthy, true)
+
+	w.Write(w.Path("bin", "git"), "#!/bin/sh\n[ \"$1\" = --version ] && exec echo git version 2.30.1\nexec "+Need(t, "git")+" \"$@\"\n")
+	w.Write(root+"/.coppice.json", `{"agent": {"command": ["./absent"]}, "mcp": {"gateway": true}}`)
+	w.Write(root+"/.mcp.json", "{\n oops")
+	Must(gate.Install(t.Context(), root+"/.claude/settings.local.json", []string{w.Path("deleted"), "gate"}))
+	Contains(t, fmt.Sprint(examine(w, "true", doctor.Options{}).Checks), "git problem git version 2.30.1", "claude problem ./absent", "trust problem",
+		"does not act as the gate", "deleted, which is gone", "gateway problem", ".mcp.json:2:2")
+}
+
+func TestExplainPassesOnAFailureToFindServers(t *testing.T) {
+	project, failure := doctormock.NewMockChooser(gomock.NewController(t)), errors.New("unreadable")
+	project.EXPECT().Inventory(gomock.Any(), gomock.Any(), "codex").Return(mcpcfg.Inventory{}, failure)
+	_, err := doctor.Explain(t.Context(), project, worktree.Worktree{}, &doctor.Options{Client: "codex"})
+	Is(t, err, failure)
+}
