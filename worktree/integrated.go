@@ -64,9 +64,9 @@ func (r *Repo) integrated(ctx context.Context, commit, target string) (bool, err
 }
 
 func (r *Repo) changedSinceFork(ctx context.Context, commit, target string) ([]string, error) {
-	changed, err := r.git().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--merge-base", target, commit)
+	changed, err := r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--merge-base", target, commit)
 	if gitSaid(err, "no merge base", "multiple merge bases") {
-		return r.git().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", target, commit)
+		return r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", target, commit)
 	}
 	return changed, err
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
@@ -186,15 +188,25 @@ func (r *Repo) look(ctx context.Context) (view, error) {
 // scan reads the repository. The caller holds the lock.
 func (r *Repo) scan(ctx context.Context) (v view, err error) {
 	var records []string
-	if err := retry(ctx, func() (err error) {
-		records, err = r.git().Records(ctx, "worktree", "list", "--porcelain", "-z")
-		return err
-	}); err != nil {
+	var listing errgroup.Group
+	listing.Go(func() error {
+		return retry(ctx, func() (err error) {
+			records, err = r.git().Records(ctx, "worktree", "list", "--porcelain", "-z")
+			return err
+		})
+	})
+	// With hundreds of worktrees, our own files take as long as git's.
+	at := r.place.Load()
+	linked, main, stored := at.Linked(), at.Main(), map[string]Record{}
+	for _, gitDir := range linked {
+		if record, err := state.ReadOrZero[Record](Worktree{gitDir: gitDir}.recordPath()); err == nil {
+			stored[gitDir] = record
+		}
+	}
+	if err := listing.Wait(); err != nil {
 		return view{}, err
 	}
 	v.all = parseWorktrees(records)
-	at := r.place.Load()
-	linked, main := at.Linked(), at.Main()
 	for i := range v.all {
 		wt := &v.all[i]
 		if wt.gitDir = linked[wt.Path]; i == 0 {
@@ -212,7 +224,9 @@ func (r *Repo) scan(ctx context.Context) (v view, err error) {
 			wt.Branch = rebasingBranch(wt.gitDir)
 		}
 		// Without its record a worktree counts as someone else's, which is safe.
-		if wt.Record, err = state.ReadOrZero[Record](wt.recordPath()); errors.Is(err, state.ErrNewer) {
+		if record, ok := stored[wt.gitDir]; ok {
+			wt.Record = record
+		} else if wt.Record, err = state.ReadOrZero[Record](wt.recordPath()); errors.Is(err, state.ErrNewer) {
 			return view{}, err
 		}
 	}

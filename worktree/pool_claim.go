@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/crash"
-	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -20,7 +22,12 @@ func (r *Repo) claimSlot(ctx context.Context, c *creation) (claimed bool, err er
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
 		dir := r.statePath("pool", "ready", id)
 		s, err := state.Read[slot](filepath.Join(dir, "slot.json"))
-		if err != nil || s.Conversion != r.conversion(c.config) || !r.sameAttributes(ctx, s.Commit, c.Commit) {
+		if err != nil || s.Conversion != r.conversion(c.config) {
+			continue
+		}
+		// Other attributes would change how the files that stay are checked out.
+		behind, err := r.lagOf(ctx, s.Commit, c.Commit)
+		if err != nil || slices.ContainsFunc(behind.files, func(file string) bool { return path.Base(file) == ".gitattributes" }) {
 			continue
 		}
 		// Of several processes, one wins this rename. From then on the slot
@@ -30,13 +37,13 @@ func (r *Repo) claimSlot(ctx context.Context, c *creation) (claimed bool, err er
 			continue
 		}
 		crash.Point("slot claimed")
-		claimed, err := r.moveIn(ctx, c, mine, s)
+		claimed, err := r.moveIn(ctx, c, mine, behind)
 		return claimed, errors.Join(err, removeTree(mine))
 	}
 	return false, nil
 }
 
-func (r *Repo) moveIn(ctx context.Context, c *creation, dir string, s slot) (claimed bool, err error) {
+func (r *Repo) moveIn(ctx context.Context, c *creation, dir string, behind lag) (claimed bool, err error) {
 	tree, dotGit := filepath.Join(dir, "tree"), filepath.Join(c.Path, ".git")
 	if os.Rename(dotGit, filepath.Join(tree, ".git")) != nil {
 		return false, nil //nolint:nilerr // another filesystem: check out from cold
@@ -46,23 +53,54 @@ func (r *Repo) moveIn(ctx context.Context, c *creation, dir string, s slot) (cla
 		return false, os.Rename(filepath.Join(tree, ".git"), dotGit)
 	}
 	crash.Point("slot moved in")
-	if err := os.Rename(filepath.Join(dir, "index"), filepath.Join(c.gitDir, "index")); err != nil || s.Commit == c.Commit {
+	if err := os.Rename(filepath.Join(dir, "index"), filepath.Join(c.gitDir, "index")); err != nil || len(behind.files) == 0 {
 		return true, err
 	}
-	return true, r.catchUp(ctx, r.checkout(c.config, r.run.In(c.Path)), s.Commit, c.Commit)
+	return true, r.catchUp(ctx, c, behind)
+}
+
+// lag is how a slot differs from the commit that is wanted.
+type lag struct {
+	from  string
+	files []string
+	// plain means that no submodule changes, and no file becomes a folder or
+	// the reverse.
+	plain bool
+}
+
+func (r *Repo) lagOf(ctx context.Context, from, to string) (lag, error) {
+	l := lag{from: from, plain: true}
+	if from == to {
+		return l, nil
+	}
+	records, err := r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to)
+	changed := map[string]bool{}
+	for i := 1; i < len(records); i += 2 { // modes and ids, then the path
+		l.files, changed[records[i]] = append(l.files, records[i]), true
+		l.plain = l.plain && !strings.Contains(records[i-1], "160000 ")
+	}
+	for _, file := range l.files {
+		for dir := path.Dir(file); dir != "." && l.plain; dir = path.Dir(dir) {
+			l.plain = !changed[dir]
+		}
+	}
+	return l, err
 }
 
 // catchUp changes only the files that differ. If the slot's files no longer
 // match its index, as after a copy of the repository, it rewrites them.
-func (r *Repo) catchUp(ctx context.Context, run git.Runner, from, to string) error {
-	if run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", from, to) == nil {
+func (r *Repo) catchUp(ctx context.Context, c *creation, behind lag) error {
+	const fewFiles = 100
+	run := r.checkout(c.config, r.run.In(c.Path))
+	// For a few files restore takes half the time of read-tree, which walks every
+	// tree. It would run post-checkout, which must see only the finished worktree.
+	if behind.plain && len(behind.files) <= fewFiles && len(c.config.named("hook", "command")) == 0 &&
+		run.Config("core.hooksPath="+os.DevNull).Env("GIT_LITERAL_PATHSPECS=1").Stdin(nulTerminated(behind.files)).Run(ctx,
+			"restore", "--staged", "--worktree", "--no-recurse-submodules", "--source="+c.Commit, "--pathspec-from-file=-", "--pathspec-file-nul") == nil {
 		return nil
 	}
-	return run.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", to)
-}
-
-// sameAttributes reports whether files that two commits share are also
-// checked out alike.
-func (r *Repo) sameAttributes(ctx context.Context, a, b string) bool {
-	return a == b || r.git().Run(ctx, "diff-tree", "-r", "--quiet", a, b, "--", ":(glob)**/.gitattributes") == nil
+	if run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", behind.from, c.Commit) == nil {
+		return nil
+	}
+	return run.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", c.Commit)
 }

@@ -1,6 +1,7 @@
 package worktree_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -103,4 +104,26 @@ func TestAClaimedSlotIsIdenticalToAColdCreate(t *testing.T) {
 	f.Git(f.root, "config", "--unset", "core.autocrlf")
 	compare(true)
 	compare(false)
+}
+
+func TestASlotCatchesUpWithEveryKindOfChange(t *testing.T) {
+	f := newFixture(t)
+	f.Sh(f.root, "mkdir d; echo 1 >d/x; echo 1 >file; echo 1 >'*'; git add .; git commit -qm more")
+	f.Write(f.root+"/.git/hooks/post-checkout", "#!/bin/sh\necho $3 >>'"+f.Path("hooked")+"'\n")
+	for i, change := range []string{
+		"echo 2 >'*'; echo 2 >':!x'; rm file; ln -s d file",
+		"rm -r d file; echo 3 >d; mkdir file; echo 3 >file/x",
+		"for n in $(seq 150); do echo $n >many$n; done",
+	} {
+		Check(t, f.FillPool(t.Context(), 1))
+		f.Sh(f.root, change+"; git add -A; git commit -qm ahead; : >../hooked")
+		warm := Must(f.Create(t.Context(), "a", nil))
+		Equal(t, warm.Pooled, true)
+		Equal(t, f.Read(f.Path("hooked")), "1\n")
+		got, cold := f.snapshot(warm.Path), f.Path(fmt.Sprint("cold", i))
+		Check(t, f.remove("a", worktree.RemoveOptions{DeleteBranch: true}))
+		f.Git(f.root, "worktree", "add", "-q", "-b", "a", cold)
+		Equal(t, got, f.snapshot(cold))
+		Check(t, f.remove("a", worktree.RemoveOptions{DeleteBranch: true}))
+	}
 }

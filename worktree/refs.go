@@ -17,7 +17,11 @@ const (
 
 var usualDefaults = []string{"main", "master"}
 
-type ref struct{ commit, symbolic string }
+type ref struct {
+	commit, symbolic string
+	// current marks the branch that the repository's own HEAD names.
+	current bool
+}
 
 // refs holds a few refs by full name.
 type refs map[string]ref
@@ -25,7 +29,7 @@ type refs map[string]ref
 // readRefs reads, in one call, the named branches wherever they exist and all
 // that it takes to tell the default branch.
 func (r *Repo) readRefs(ctx context.Context, branches ...string) (refs, error) {
-	args := []string{"for-each-ref", "--format=%(refname) %(objectname) %(symref)", remotesPrefix + "*/HEAD", pullsPrefix}
+	args := []string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(HEAD)", remotesPrefix + "*/HEAD", pullsPrefix}
 	for _, branch := range slices.Concat(usualDefaults, branches) {
 		args = append(args, headsPrefix+branch, remotesPrefix+"*/"+branch)
 	}
@@ -33,7 +37,7 @@ func (r *Repo) readRefs(ctx context.Context, branches ...string) (refs, error) {
 	found := refs{}
 	for line := range strings.Lines(out) {
 		fields := strings.Split(strings.TrimSuffix(line, "\n"), " ")
-		found[fields[0]] = ref{fields[1], fields[2]}
+		found[fields[0]] = ref{fields[1], fields[2], fields[3] == "*"}
 	}
 	return found, err
 }
@@ -58,20 +62,19 @@ func (r *Repo) defaultBranch(ctx context.Context, known refs) (string, error) {
 			return branch, nil
 		}
 	}
-	head, err := r.git().Line(ctx, "symbolic-ref", "-q", "HEAD")
-	if err != nil && git.ExitCode(err) != 1 {
-		return "", err
-	}
-	head = strings.TrimPrefix(head, headsPrefix)
-	if slices.Contains(usualDefaults, head) && known[headsPrefix+head].commit != "" {
-		return head, nil
+	if i := slices.IndexFunc(usualDefaults, func(branch string) bool { return known[headsPrefix+branch].current }); i >= 0 {
+		return usualDefaults[i], nil
 	}
 	for _, branch := range usualDefaults {
 		if known[headsPrefix+branch].commit != "" || len(known.remotesWith(branch)) > 0 {
 			return branch, nil
 		}
 	}
-	return head, nil
+	head, err := r.git().Line(ctx, "symbolic-ref", "-q", "HEAD")
+	if err != nil && git.ExitCode(err) != 1 {
+		return "", err
+	}
+	return strings.TrimPrefix(head, headsPrefix), nil
 }
 
 // base is a revision resolved once, so that a fetch cannot move it under us.

@@ -88,6 +88,12 @@ func (r *Repo) git() git.Runner {
 	return r.run.In(at.Root)
 }
 
+// withoutIndex is for comparing commits, before which git would otherwise load
+// the main checkout's whole index.
+func (r *Repo) withoutIndex() git.Runner {
+	return r.git().Env("GIT_INDEX_FILE=" + r.statePath("no-index"))
+}
+
 // lock guards git's list of worktrees and its config: git itself reads a
 // sibling's half-written registration, and dies.
 func (r *Repo) lock(ctx context.Context) (unlock func(), err error) {

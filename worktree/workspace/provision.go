@@ -60,6 +60,8 @@ type provisioning struct {
 	access  roles.Access
 	written ledger
 	found   mcpcfg.Inventory
+	// ignored are files that git is known to ignore.
+	ignored []string
 }
 
 func (p *Project) provision(ctx context.Context, wt worktree.Worktree, v provisioning, report *worktree.Report) error {

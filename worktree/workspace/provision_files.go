@@ -37,11 +37,12 @@ func (v *provisioning) claim(ctx context.Context, name string) (fileKind, error)
 		return exposed, nil
 	}
 	run := v.git.In(v.wt.Path)
-	if !state.Exists(filepath.Join(v.wt.Path, name)) { // so most likely not tracked: one call settles it
-		if ignored, err := run.Ignored(ctx, []string{name}); err == nil && len(ignored) > 0 {
-			v.noteExcluded(name)
-			return private, nil
-		}
+	if !slices.Contains(v.ignored, name) { // each call loads the whole index, so ask ahead about the usual file
+		v.ignored, _ = run.Ignored(ctx, slices.Compact([]string{name, localSettings}))
+	}
+	if slices.Contains(v.ignored, name) {
+		v.noteExcluded(name)
+		return private, nil
 	}
 	if inIndex, err := run.Records(ctx, "ls-files", "-z", "--", name); err != nil || len(inIndex) > 0 {
 		return tracked, err
