@@ -72,7 +72,7 @@ func (a *app) grant() *cobra.Command {
 }
 
 func describeGrant(g roles.Grant) string {
-	return g.Server + when(g.Tool != "", " ("+g.Tool+")") + when(!g.Expires.IsZero(), " until "+g.Expires.Format(time.TimeOnly))
+	return g.Server + when(g.Tool != "", " ("+g.Tool+")") + when(!g.Expires.IsZero(), " until "+g.Expires.Format(time.DateTime))
 }
 
 func (a *app) revoke() *cobra.Command {

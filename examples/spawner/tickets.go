@@ -76,14 +76,15 @@ func spawnFlags(cmd *cobra.Command, opts *tickets.SpawnOptions) {
 
 func (a *app) spawn() *cobra.Command {
 	var opts tickets.SpawnOptions
-	cmd := a.command("spawn ID", "Start an agent on a ticket", cobra.ExactArgs(1), func(ctx context.Context, f *tickets.Foreman, args []string) error {
+	cmd := a.command("spawn ID", "Start an agent on a ticket, and print its session's id", cobra.ExactArgs(1), func(ctx context.Context, f *tickets.Foreman, args []string) error {
 		s, err := f.Spawn(ctx, args[0], &opts)
 		if err != nil {
 			return err
 		}
 		a.warn(s.Warnings)
 		watch := map[bool]string{true: "attach", false: "logs"}[s.Launcher == "tmux"]
-		return show(a, s, "Started session "+s.ID+" in "+s.Path+".", "See it with: spawner "+watch+" "+s.ID)
+		fmt.Fprintf(a.stderr, "Started in %s. See it with: spawner %s %s\n", s.Path, watch, s.ID)
+		return show(a, s, s.ID)
 	})
 	spawnFlags(cmd, &opts)
 	cmd.Flags().BoolVar(&opts.Unattended, "unattended", false, "do not wait for a person to approve the plan")
