@@ -11,9 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coppice/coppice/internal/proc"
 	. "github.com/coppice/coppice/internal/testenv"
-	"github.com/coppice/coppice/internal/usage"
 )
 
 const samples = 9
@@ -56,11 +54,7 @@ func (r *rig) cli(args ...string) string { return r.Run(r.root, r.coppice, args.
 // settle waits for the work that a command left in the background.
 func (r *rig) settle() time.Duration {
 	began := time.Now()
-	for _, id := range Must(usage.Scan(r.b.Context())).Family(strings.TrimPrefix(proc.Shared, proc.SessionVariable+"=")) {
-		if argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", id.PID)); strings.Contains(string(argv), r.root) {
-			Eventually(r.b, "the background work ends", func() bool { return !id.Alive() })
-		}
-	}
+	r.AwaitBackgroundWork()
 	return time.Since(began)
 }
 

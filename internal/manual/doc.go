@@ -1,0 +1,2 @@
+// Package manual tests that the README and the pages under docs are true.
+package manual
