@@ -3,7 +3,6 @@ package worktreetools_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"slices"
 	"testing"
@@ -63,15 +62,4 @@ func TestFailuresKeepTheirTypeAndSuggestion(t *testing.T) {
 		repo.EXPECT().Create(gomock.Any(), "a", &worktree.CreateOptions{Base: "v1"}).Return(worktree.Created{}, err)
 		Contains(t, c.Text("worktree_create", `{"branch": "a", "base": "v1"}`), want)
 	}
-}
-
-func Example() {
-	ctx := context.Background()
-	repo, err := worktree.Open(ctx, ".", nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	srv := server.New("foreman")
-	worktreetools.Add(srv, repo, nil)
-	log.Fatal(server.Serve(ctx, srv, os.Stdin, os.Stdout))
 }

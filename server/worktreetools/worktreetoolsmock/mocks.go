@@ -13,9 +13,8 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	worktree "github.com/coppice/coppice/worktree"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockRepo is a mock of Repo interface.
