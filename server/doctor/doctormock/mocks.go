@@ -13,11 +13,10 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	mcpcfg "github.com/coppice/coppice/mcpcfg"
 	roles "github.com/coppice/coppice/roles"
 	worktree "github.com/coppice/coppice/worktree"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockChooser is a mock of Chooser interface.

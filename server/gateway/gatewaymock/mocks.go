@@ -13,10 +13,9 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	roles "github.com/coppice/coppice/roles"
 	workspace "github.com/coppice/coppice/worktree/workspace"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockGranter is a mock of Granter interface.

@@ -13,9 +13,8 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	sessions "github.com/coppice/coppice/server/sessions"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockLauncher is a mock of Launcher interface.

@@ -13,9 +13,8 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	workspace "github.com/coppice/coppice/worktree/workspace"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockBroker is a mock of Broker interface.
