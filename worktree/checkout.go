@@ -41,9 +41,9 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 		return nil
 	}
 	if !r.opts.SkipSubmodules {
-		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(r.home()), &c.Report)
+		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(c.parent), &c.Report)
 	}
-	if err := r.copyIncluded(ctx, c.Path, &c.Report); err != nil {
+	if err := r.copyIncluded(ctx, c.parent, c.Path, &c.Report); err != nil {
 		return err
 	}
 	return r.runPostCheckout(ctx, c)

@@ -51,6 +51,8 @@ type creation struct {
 	Created
 	opts   CreateOptions
 	config gitConfig
+	// parent is the main checkout from before the create, which may make a new one.
+	parent string
 	// upstream is the remote whose branch of the same name is tracked.
 	upstream string
 	job      job
@@ -80,12 +82,13 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 }
 
 // Ensure is [Repo.Create] that returns the branch's worktree if it has one,
-// and replaces one whose directory is gone.
+// and replaces one whose directory is gone. An existing worktree is given
+// [CreateOptions.Role], if that is set.
 func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (Created, error) {
 	for {
 		wt, err := r.Find(ctx, branch)
 		if err == nil && wt.Branch == branch {
-			return Created{Worktree: wt, Existed: true}, nil
+			return r.reuse(ctx, wt, cmp.Or(opts, &CreateOptions{}).Role)
 		}
 		created, err := r.Create(ctx, branch, opts)
 		taken, ok := errors.AsType[*CheckedOutError](err)
@@ -98,6 +101,19 @@ func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (
 			}
 		}
 	}
+}
+
+func (r *Repo) reuse(ctx context.Context, wt Worktree, role string) (c Created, err error) {
+	c = Created{Worktree: wt, Existed: true}
+	if role == "" || role == wt.Role {
+		return c, nil
+	}
+	if c.Worktree, err = r.UpdateRecord(ctx, wt.Path, func(record *Record) { record.Role = role }); err != nil {
+		return Created{}, err
+	}
+	c.Notes = append(c.Notes, "the worktree's role is now "+role)
+	err = r.opts.Steps.Prepare.run(ctx, c.Worktree, c.Path, &c.Report)
+	return c, err
 }
 
 // reserve plans the create and claims its branch, path and port. It waits for
@@ -149,7 +165,8 @@ func (v view) checkFree(branch string) error {
 }
 
 func (r *Repo) build(ctx context.Context, c *creation) error {
-	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, r.home(), &c.Report); err != nil {
+	c.parent = r.home()
+	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, c.parent, &c.Report); err != nil {
 		return err
 	}
 	if err := r.locked(ctx, func() error { return r.register(ctx, c) }); err != nil {

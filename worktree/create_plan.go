@@ -44,6 +44,10 @@ func (r *Repo) plan(ctx context.Context, c *creation) (err error) {
 		if pull != "" && pull != local {
 			c.warnf("%s differs from the pull request, whose head is %s", c.Branch, pullsPrefix+c.Branch)
 		}
+	case known[remotesPrefix+c.Branch].commit != "":
+		_, name, _ := strings.Cut(c.Branch, "/")
+		return fault.Hint(fault.Errorf(ErrInvalid, "%s is a remote's branch, and git could not tell a local one of that name from it", c.Branch),
+			fmt.Sprintf("Create %s, which tracks it, or give it as the base of a new branch.", name))
 	case pull != "":
 		from = base{commit: pull, reason: "pull request"}
 	case len(remotes) > 1 && c.opts.Base == "":

@@ -253,3 +253,10 @@ func TestCloneGivesABareLayoutThatFetches(t *testing.T) {
 		t.Errorf("Clone = %v, or it left a folder", err)
 	}
 }
+
+func TestARemoteBranchsFullNameMakesNoLocalBranch(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.Create(t.Context(), "origin/main", nil)
+	Is(t, err, worktree.ErrInvalid)
+	f.leftNothing()
+}

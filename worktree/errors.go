@@ -84,6 +84,8 @@ func (e *NotFoundError) Suggestion() string {
 	return "Did you mean " + strings.Join(e.Near, ", ") + "?"
 }
 
+const missingAdvice = "If it was moved, run `git worktree repair` with its new path. If not, remove the worktree and create it again: its branch is kept."
+
 // CheckedOutError is a branch that has a worktree already. It matches
 // [ErrExists].
 type CheckedOutError struct {
@@ -100,7 +102,7 @@ func (e *CheckedOutError) Unwrap() error { return ErrExists }
 // Suggestion says what to do next.
 func (e *CheckedOutError) Suggestion() string {
 	if e.Missing {
-		return "That directory is gone. Remove the worktree, then try again."
+		return "That directory is gone. " + missingAdvice
 	}
 	return fmt.Sprintf("Work in %s, or choose another branch name.", e.Path)
 }
@@ -195,7 +197,11 @@ func (e *UnsavedError) Suggestion() string {
 	if len(e.Unwrap()) == len(e.Nested) {
 		return first.Suggestion()
 	}
-	return first.Suggestion() + " Or, if the user agrees, force the removal: restore can undo it."
+	advice := first.Suggestion()
+	if len(e.Commits) > 0 && len(e.Modified)+len(e.Untracked)+len(e.Hidden) == 0 && e.Paused == "" {
+		advice = "Put those commits on a branch or, in a submodule, push them."
+	}
+	return advice + " Or, if the user agrees, force the removal: restore can undo it."
 }
 
 func abridge(items []string) string {

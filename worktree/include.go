@@ -15,8 +15,7 @@ import (
 
 // copyIncluded copies the main checkout's ignored files that match its
 // .worktreeinclude.
-func (r *Repo) copyIncluded(ctx context.Context, dest string, report *Report) error {
-	main := r.home()
+func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Report) error {
 	patterns := filepath.Join(main, ".worktreeinclude")
 	if main == dest || !state.Exists(patterns) || layout.GitDirOf(main) == "" {
 		return nil
@@ -50,6 +49,9 @@ func (r *Repo) copyIncluded(ctx context.Context, dest string, report *Report) er
 			return err
 		}
 		report.Copied = append(report.Copied, file)
+		if link, err := os.Readlink(filepath.Join(dest, file)); err == nil && filepath.IsAbs(link) {
+			report.Notes = append(report.Notes, file+" is a link to "+link+", which the worktrees share")
+		}
 	}
 	return nil
 }
@@ -73,6 +75,9 @@ func copyEntry(from, to, rel string) error {
 		link, err := os.Readlink(source)
 		if err != nil {
 			return err
+		}
+		if !filepath.IsAbs(link) && !filepath.IsLocal(filepath.Join(filepath.Dir(rel), link)) { // it would lead elsewhere from the worktree
+			link = filepath.Join(filepath.Dir(source), link)
 		}
 		return os.Symlink(link, target)
 	default:

@@ -35,11 +35,11 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) 
 		return nil, err
 	}
 	for _, gitDir := range repos {
-		out, err := r.inWorktree(gitDir, gitDir).Output(ctx, "rev-list", "--abbrev-commit", "--all", "--not", "--remotes", "--tags", "--glob="+initialRef+"*")
+		commits, err := unpushed(ctx, r.inWorktree(gitDir, gitDir))
 		if err != nil {
 			return nil, err
 		}
-		for _, commit := range strings.Fields(out) {
+		for _, commit := range commits {
 			unsaved.Commits = append(unsaved.Commits, commit+" in submodule "+filepath.Base(strings.TrimSuffix(gitDir, "/.git")))
 		}
 	}

@@ -104,8 +104,9 @@ func (r *Repo) hasOwnCommits(ctx context.Context, wt Worktree) bool {
 		return false
 	}
 	out, err := r.run.In(wt.gitDir).Env("GIT_DIR="+wt.gitDir).Output(ctx, "log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--")
-	return err == nil && slices.ContainsFunc(strings.Split(out, "\n"), func(entry string) bool {
-		return strings.HasPrefix(entry, "commit") || strings.HasPrefix(entry, "cherry-pick") ||
-			strings.HasPrefix(entry, "revert") || strings.HasPrefix(entry, "am:")
-	})
+	return err == nil && slices.ContainsFunc(strings.Split(out, "\n"), madeCommit)
+}
+
+func madeCommit(reflogEntry string) bool {
+	return slices.ContainsFunc([]string{"commit", "cherry-pick", "revert", "am:"}, func(action string) bool { return strings.HasPrefix(reflogEntry, action) })
 }

@@ -109,8 +109,7 @@ func (r *Repo) Find(ctx context.Context, name string) (_ Worktree, err error) {
 	}
 	wt, err := r.find(view, name)
 	if err == nil && wt.Missing {
-		err = fault.Hint(fault.Errorf(ErrNotFound, "the directory of %s, %s, is gone", name, wt.Path),
-			"Remove the worktree and create it again: its branch is kept.")
+		err = fault.Hint(fault.Errorf(ErrNotFound, "the directory of %s, %s, is gone", name, wt.Path), missingAdvice)
 	}
 	return wt, err
 }

@@ -127,3 +127,11 @@ func TestASlotCatchesUpWithEveryKindOfChange(t *testing.T) {
 		Check(t, f.remove("a", worktree.RemoveOptions{DeleteBranch: true}))
 	}
 }
+
+func TestAnIncludedLinkLeadsWhereItDoesInTheMainCheckout(t *testing.T) {
+	f := newFixture(t)
+	f.Sh(f.root, "echo S >../secrets; ln -s ../secrets .env; echo .env >.worktreeinclude")
+	wt := Must(f.Create(t.Context(), "a", nil))
+	Equal(t, f.Read(wt.Path, ".env"), "S\n")
+	Contains(t, wt.Notes[0], "share")
+}

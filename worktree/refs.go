@@ -31,7 +31,7 @@ type refs map[string]ref
 func (r *Repo) readRefs(ctx context.Context, branches ...string) (refs, error) {
 	args := []string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(HEAD)", remotesPrefix + "*/HEAD", pullsPrefix}
 	for _, branch := range slices.Concat(usualDefaults, branches) {
-		args = append(args, headsPrefix+branch, remotesPrefix+"*/"+branch)
+		args = append(args, headsPrefix+branch, remotesPrefix+"*/"+branch, remotesPrefix+branch)
 	}
 	out, err := r.git().Output(ctx, args...)
 	found := refs{}

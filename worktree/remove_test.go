@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/worktree"
@@ -209,4 +210,46 @@ func TestRestoreNeverDisturbsWhatCameAfter(t *testing.T) {
 	moved := Must(f.Restore(t.Context(), "a", nil))
 	Equal(t, f.Sh(moved.Path, "git status -s; cat new"), "x")
 	Contains(t, moved.Warnings[0], "detached")
+}
+
+func TestASubmodulesOwnTagDoesNotMakeItsCommitSafe(t *testing.T) {
+	f := newFixture(t)
+	f.addSubmodule()
+	f.Sh(f.Path("library"), "git checkout -q --detach; git commit -q --allow-empty -m release; git tag v1; git checkout -q main")
+	f.Sh(f.create("fetched")+"/lib", "git fetch -q --tags; git checkout -q v1; git checkout -q -")
+	Check(t, f.remove("fetched", worktree.RemoveOptions{}))
+	f.Sh(f.create("made")+"/lib", "git commit -q --allow-empty -m mine; git tag v2; cd ..; git commit -qam bump")
+	Is(t, f.remove("made", worktree.RemoveOptions{}), worktree.ErrDirty)
+}
+
+func TestAFullTrashStillLetsARemoveBeUndone(t *testing.T) {
+	f := newFixture(t)
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{TrashMiB: 1}})
+	age := func() {
+		hoursAgo := time.Now().Add(-2 * time.Hour).Format(time.RFC3339)
+		f.Sh(f.root, `for e in .git/coppice/trash/*/entry.json; do sed 's/"removed": "[^"]*/"removed": "`+hoursAgo+`/' $e >$e.new; mv $e.new $e; done`)
+		Check(t, f.Maintain(t.Context()))
+	}
+	f.Write(f.create("unsaved")+"/draft", strings.Repeat("x", 2<<20))
+	Check(t, f.remove("unsaved", worktree.RemoveOptions{Force: true}))
+	f.Write(f.create("large")+"/.env", strings.Repeat("x", 2<<20))
+	Check(t, f.remove("large", worktree.RemoveOptions{}))
+	Equal(t, len(Must(f.Trash(t.Context()))), 2)
+	age()
+	f.Write(f.create("small")+"/.env", "only")
+	Check(t, f.remove("small", worktree.RemoveOptions{}))
+	age()
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "small", nil)).Path, ".env"), "only")
+	Equal(t, len(Must(f.Trash(t.Context()))), 1)
+}
+
+func TestTheTrashKeepsWhatACleanFilterHidesFromGit(t *testing.T) {
+	f := newFixture(t)
+	f.Sh(f.root, `git config filter.strip.clean 'grep -v ^OUT'; echo 'notebook filter=strip' >.gitattributes; echo code >notebook; git add .; git commit -qm nb`)
+	f.Commit(f.root, "big", strings.Repeat("x", 2<<20))
+	f.reopen(f.root, worktree.Options{Config: worktree.Config{TrashMiB: 1}})
+	f.Sh(f.create("a"), "echo OUT >>notebook; git add notebook")
+	Check(t, f.remove("a", worktree.RemoveOptions{}))
+	Equal(t, Must(f.Trash(t.Context()))[0].Bytes < 1<<20, true)
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "notebook"), "code\nOUT\n")
 }

@@ -2,6 +2,7 @@ package worktree_test
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -82,4 +83,17 @@ func TestSetupNoticesADifference(t *testing.T) {
 	}), nil)
 	Is(t, err, worktree.ErrBusy)
 	Equal(t, f.Read(f.root, "README.md"), "changed")
+}
+
+func TestTheFormerCloneStaysMainWhileItAloneHasTheProjectsFiles(t *testing.T) {
+	f := newFixture(t)
+	f.Commit(f.root, ".worktreeinclude", ".env\n")
+	f.Sh(f.root, "git checkout -qb feat; echo {} >.coppice.json; echo S >.env")
+	former := Must(f.Setup(t.Context(), nil)).MainWorktreePath
+	main := f.create("main")
+	Equal(t, Must(f.Find(t.Context(), "feat")).Main, true)
+	Check(t, os.Rename(former+"/.coppice.json", main+"/.coppice.json"))
+	Equal(t, Must(f.Find(t.Context(), "main")).Main, true)
+	Equal(t, f.Read(f.create("next"), ".env"), "S\n")
+	Check(t, f.remove("feat", worktree.RemoveOptions{}))
 }

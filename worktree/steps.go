@@ -12,7 +12,8 @@ import (
 type Steps struct {
 	// PreCreate runs before anything is made.
 	PreCreate Step
-	// Prepare runs once the files are in place.
+	// Prepare runs once the files are in place, and again when [Repo.Ensure]
+	// changes a role.
 	Prepare    Step
 	PostCreate Step
 	PreRemove  Step

@@ -7,8 +7,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -85,6 +88,27 @@ func (r *Repo) initSubmodule(ctx context.Context, top string, sub submodule, loc
 	}
 	return inside.Run(ctx, "update-ref", initialRef, "HEAD")
 }
+
+// unpushed lists the commits that only a submodule's own repository has. Its
+// tags go with it, so one vouches only for a commit that was not made there.
+func unpushed(ctx context.Context, run git.Runner) ([]string, error) {
+	list := []string{"rev-list", "--abbrev-commit", "--all", "--not", "--remotes", "--glob=" + initialRef + "*"}
+	all, err := run.Output(ctx, list...)
+	if err != nil || all == "" {
+		return nil, err
+	}
+	untagged, err1 := run.Output(ctx, append(list, "--tags")...)
+	reflog, err2 := run.Output(ctx, "log", "--walk-reflogs", "--all", "--no-show-signature", "--format=%h %gs")
+	onlyHere := strings.Fields(untagged)
+	for line := range strings.Lines(reflog) {
+		if commit, entry, _ := strings.Cut(line, " "); madeCommit(entry) || rewroteCommit.MatchString(entry) {
+			onlyHere = append(onlyHere, commit)
+		}
+	}
+	return slices.DeleteFunc(strings.Fields(all), func(commit string) bool { return !slices.Contains(onlyHere, commit) }), errors.Join(err1, err2)
+}
+
+var rewroteCommit = regexp.MustCompile(`^[^:]*\((pick|reword|edit|squash|fixup|continue)\): |: Merge made by`)
 
 // relinkSubmodules mends the paths by which submodules and their git
 // directories find each other, after either has moved.

@@ -22,6 +22,10 @@ var cacheDirs = []string{
 	".venv", "venv", "__pycache__", ".tox", ".mypy_cache", ".pytest_cache", ".ruff_cache", "target", ".gradle",
 }
 
+// undoTime is how long an entry stays even in a full trash, so that every remove
+// can be undone.
+const undoTime = time.Hour
+
 // sweepTrash brings the trash within its bounds, oldest entry first. It gives
 // up what can be made again, then whole entries, but never unsaved work.
 func (r *Repo) sweepTrash(ctx context.Context) error {
@@ -57,8 +61,13 @@ func (r *Repo) sweepTrash(ctx context.Context) error {
 			excess -= before - e.Bytes
 		}
 	}
+	for _, e := range entries {
+		if e.Unsaved { // it stays whatever happens, and must not push out the rest
+			excess -= e.Bytes
+		}
+	}
 	for i := range entries {
-		if e := &entries[i]; due(e) && e.Slimmed && !e.Unsaved {
+		if e := &entries[i]; due(e) && e.Slimmed && !e.Unsaved && time.Since(e.Removed) > undoTime {
 			// The branch may have been deleted since the remove.
 			lost, reachErr := r.unreachable(ctx, strings.Fields(e.Commit))
 			if err = errors.Join(err, reachErr); reachErr == nil && len(lost) == 0 {
@@ -102,15 +111,17 @@ func (r *Repo) deleteRemakable(ctx context.Context, e *trashEntry) error {
 	changed, err2 := run.Records(ctx, "diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
 	ignored, err3 := run.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 	untracked, err4 := run.Records(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	// A clean filter, such as one that strips a notebook's outputs, hides content from git.
+	filtered, err5 := run.Records(ctx, "ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)")
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return err
 	}
-	slices.Sort(changed)
+	kept := slices.Sorted(slices.Values(slices.Concat(changed, filtered)))
 	var unchanged []string
 	for _, entry := range index {
 		_, file, _ := strings.Cut(entry, "\t")
 		// The rules for ignoring stay, so that a later look still tells work from caches.
-		if _, isChanged := slices.BinarySearch(changed, file); !isChanged && strings.HasPrefix(entry, "H 100") && !strings.HasPrefix(filepath.Base(file), ".git") {
+		if _, isKept := slices.BinarySearch(kept, file); !isKept && strings.HasPrefix(entry, "H 100") && !strings.HasPrefix(filepath.Base(file), ".git") {
 			unchanged = append(unchanged, file)
 		}
 	}
