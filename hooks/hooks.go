@@ -52,9 +52,9 @@ const (
 // Spec defines an event.
 type Spec struct {
 	// Vars names the variables that its hooks may use.
-	Vars []string
+	Vars []string `json:"vars"`
 	// Veto makes the first failure stop the hooks and the operation.
-	Veto bool
+	Veto bool `json:"veto"`
 }
 
 // Events returns Coppice's own events, for a host to add to.

@@ -66,6 +66,7 @@ type Spec struct {
 type Handle struct {
 	ID string `json:"id"`
 	// PID and Start name the command's process, where that is on this machine.
+	// The worktree's lease and the gateway's token last as long as it does.
 	PID   int    `json:"pid,omitempty"`
 	Start string `json:"start,omitempty"`
 	Log   string `json:"log,omitempty"`

@@ -172,10 +172,10 @@ func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOp
 	if started = err == nil; !started {
 		return Session{}, err
 	}
-	if rec.Handle.PID != 0 {
-		if err := launch.Started(ctx, rec.Handle.PID); err != nil && !errors.Is(err, syscall.ESRCH) { // it may be done already
-			return Session{}, err
-		}
+	if rec.Handle.PID == 0 {
+		rec.Warnings = append(rec.Warnings, "the launcher named no process, so the worktree can be removed while the agent runs")
+	} else if err := launch.Started(ctx, rec.Handle.PID); err != nil && !errors.Is(err, syscall.ESRCH) { // it may be done already
+		return Session{}, err
 	}
 	rec.State = Running
 	return rec.Session, m.save(rec)

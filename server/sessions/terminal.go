@@ -27,6 +27,9 @@ func (m *Manager) terminal(ctx context.Context, id string) (terminal, Handle, er
 	if t, ok := m.launchers[s.Launcher].(terminal); ok && s.State != Stopped {
 		return t, s.Handle, nil
 	}
+	if s.State == Stopped {
+		return nil, s.Handle, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s has been stopped", id), "Read its log, or spawn another.")
+	}
 	return nil, s.Handle, ErrNoTerminal
 }
 

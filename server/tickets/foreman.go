@@ -32,8 +32,8 @@ type Options struct {
 	Sessions *sessions.Manager
 	// ServerCommand starts a process that serves [AddTicketTools]. It is given
 	// --ticket and --repo, and --config and --no-hooks if the project has them.
-	// Nil means the helper's [Job], which knows only the default store and the
-	// settings file's hooks.
+	// Nil means the helper's [Job], which is handed the project's settings and
+	// hooks. To spawn with a Store or Hooks of your own, you must set it.
 	ServerCommand []string
 }
 
@@ -44,15 +44,21 @@ type Foreman struct {
 	sessions *sessions.Manager
 	hooks    HookRunner
 	command  []string
+	// needsCommand means that [Job] could not stand in for this foreman.
+	needsCommand bool
 }
 
 // NewForeman returns a project's foreman.
 func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 	o := *cmp.Or(opts, &Options{})
+	needsCommand := o.ServerCommand == nil && (o.Store != nil || o.Hooks != nil)
 	if o.Store == nil {
 		o.Store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
 	}
-	return &Foreman{project, NewBoard(o.Store), cmp.Or(o.Sessions, sessions.New(project, nil)), cmp.Or[HookRunner](o.Hooks, project), o.ServerCommand}
+	return &Foreman{
+		project: project, board: NewBoard(o.Store), sessions: cmp.Or(o.Sessions, sessions.New(project, nil)),
+		hooks: cmp.Or[HookRunner](o.Hooks, project), command: o.ServerCommand, needsCommand: needsCommand,
+	}
 }
 
 // Board returns the tickets.

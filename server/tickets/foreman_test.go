@@ -10,8 +10,10 @@ import (
 
 	"go.uber.org/mock/gomock"
 
+	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/mcptest"
 	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/sessions/sessionsmock"
@@ -125,7 +127,10 @@ func TestAFailureAtAnyStepOfASpawnUndoesTheEarlierOnes(t *testing.T) {
 		store.EXPECT().Update(gomock.Any(), id, gomock.Any()).DoAndReturn(disk.Update),
 		store.EXPECT().Update(gomock.Any(), id, gomock.Any()).Return(full),
 		store.EXPECT().Update(gomock.Any(), id, gomock.Any()).DoAndReturn(disk.Update))
-	undone(tickets.NewForeman(f.project, &tickets.Options{Store: store, Sessions: f.Sessions()}), full)
+	undone(tickets.NewForeman(f.project, &tickets.Options{Store: store, Sessions: f.Sessions(), ServerCommand: []string{"mine"}}), full)
+	undone(tickets.NewForeman(f.project, &tickets.Options{Store: store}), workspace.ErrNoHelper)
+	noJob := Must(workspace.Open(t.Context(), f.project.Root(), &workspace.Options{Env: f.Env, Helper: "false"}))
+	undone(tickets.NewForeman(noJob, nil), workspace.ErrNoHelper)
 
 	Check(t, os.Remove(f.Path("agent")))
 	undone(f.Foreman, sessions.ErrCannotStart)
@@ -219,4 +224,22 @@ func TestHooksThatCannotRunAreReportedAndOnlyStopAnApproval(t *testing.T) {
 	approved, err := foreman.Approve(t.Context(), id, "Message")
 	Is(t, err, failure)
 	Equal(t, approved.Status, tickets.Progress)
+}
+
+func TestSettingsAndHooksGivenInGoReachTheAgentsTicketServer(t *testing.T) {
+	f := newFixture(t, `cat "${2#*=}" >part; mv part config`, "")
+	project := Must(workspace.Open(t.Context(), f.project.Root(), &workspace.Options{
+		Env: f.Env, Helper: helper,
+		Config: &workspace.Config{Agent: f.project.Config().Agent, Tickets: workspace.TicketsConfig{Merge: worktree.StrategySquash}},
+		Hooks:  map[hooks.Event][]hooks.Hook{hooks.PreMerge: {{Run: "echo not today; false"}}},
+	}))
+	id := f.ticket("a")
+	path := Must(tickets.NewForeman(project, nil).Spawn(t.Context(), id, &tickets.SpawnOptions{Launcher: "process"})).Path
+	Eventually(t, "the agent runs", exists(path+"/config"))
+	entry := Must(mcpcfg.ReadFile(path + "/config")).Servers[0]
+	f.Sh(path, "git add config; git commit -qm Work")
+	serve := f.Command(path, entry.Command, entry.Args...)
+	serve.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"approve","arguments":{"commit_message":"x"}}}`)
+	Contains(t, string(Must(serve.Output())), "hook_failed", "not today")
+	Equal(t, f.status(id), tickets.Progress)
 }

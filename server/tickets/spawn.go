@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/coppice/coppice/hooks"
-	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -32,6 +30,8 @@ type SpawnOptions struct {
 	// Unattended lets the agent work with nobody to ask. Otherwise it starts in
 	// plan mode, and a person attaches to approve the plan.
 	Unattended bool
+	// Exempt are the host's own servers, which the agent gets beside the ticket's.
+	Exempt []workspace.ExemptServer
 }
 
 // Spawned is an agent at work on a ticket.
@@ -65,6 +65,10 @@ func (f *Foreman) busy(ctx context.Context, t Ticket) (bool, error) {
 func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (_ Spawned, err error) {
 	o := *cmp.Or(opts, &SpawnOptions{})
 	o.Role = cmp.Or(o.Role, "worker")
+	if f.needsCommand {
+		return Spawned{}, fault.Hint(fault.Errorf(workspace.ErrNoHelper, "the agent's ticket server would not know this foreman's Store or Hooks"),
+			"Set Options.ServerCommand to a command that serves AddTicketTools with them.")
+	}
 	// Found out later, this would leave an agent that cannot finish.
 	if err := cmp.Or(f.hooks.CheckHooks(hooks.OnPickup), f.hooks.CheckHooks(hooks.OnSubmit), f.hooks.CheckHooks(hooks.OnApprove)); err != nil {
 		return Spawned{}, err
@@ -100,6 +104,11 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (_ S
 		return Spawned{}, err
 	}
 	warnings := slices.Concat(wt.Warnings, started.Warnings)
+	for _, event := range []hooks.Event{hooks.OnPickup, hooks.OnSubmit, hooks.OnApprove} {
+		if f.project.Options().NoHooks && len(f.project.Config().Hooks[event]) > 0 {
+			warnings = append(warnings, "the "+string(event)+" hooks will be skipped, as asked")
+		}
+	}
 	slices.Sort(warnings)
 	return Spawned{session, id, started.Launcher, wt.Hooks, slices.Compact(warnings)}, nil
 }
@@ -136,37 +145,13 @@ func (f *Foreman) unmake(ctx context.Context, wt worktree.Created) error {
 }
 
 func (f *Foreman) start(ctx context.Context, t Ticket, wt worktree.Worktree, sessionID string, o SpawnOptions) (sessions.Session, error) {
-	own, err := f.ticketServer(t.ID, wt.Path)
+	own, err := f.ticketServer(ctx, t.ID, wt)
 	if err != nil {
 		return sessions.Session{}, err
 	}
 	return f.sessions.Spawn(ctx, wt, &sessions.SpawnOptions{ID: sessionID, Launcher: o.Launcher, LaunchOptions: workspace.LaunchOptions{
 		Role: o.Role, Client: o.Client, Ticket: t.ID, Unattended: o.Unattended, PermissionMode: "plan",
 		Prompt: t.Title + "\n\n" + t.Body + "\n\n" + instructions,
-		Exempt: []workspace.ExemptServer{{Server: own, SubagentTools: []string{"readTicket"}}},
+		Exempt: append([]workspace.ExemptServer{{Server: own, SubagentTools: []string{"readTicket"}}}, o.Exempt...),
 	}})
-}
-
-// ticketServer names the ticket twice, so that a lost variable never turns a
-// worker into an architect.
-func (f *Foreman) ticketServer(id, dir string) (s mcpcfg.Server, err error) {
-	argv := slices.Clone(f.command)
-	if argv == nil {
-		if argv, err = f.project.HelperCommand(Job().Name); err != nil {
-			return s, err
-		}
-	}
-	argv = append(argv, "--ticket", id, "--repo", dir)
-	opts := f.project.Options()
-	if opts.ConfigFile != "" {
-		argv = append(argv, "--config", f.project.ConfigFile())
-	}
-	if opts.NoHooks {
-		argv = append(argv, "--no-hooks")
-	}
-	env := map[string]string{"COPPICE_TICKET_ID": id, "CORTEX_TICKET_ID": id}
-	if dir := environ.Env(opts.Env).Get("XDG_CONFIG_HOME"); dir != "" { // where trust is kept, and Codex passes on little
-		env["XDG_CONFIG_HOME"] = dir
-	}
-	return mcpcfg.Server{Name: ServerName, Command: argv[0], Args: argv[1:], Env: env}, nil
 }

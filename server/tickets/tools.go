@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
-	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/server/sessions"
-	"github.com/coppice/coppice/worktree/workspace"
 )
 
 type (
@@ -111,25 +108,4 @@ func AddTicketTools(srv *mcp.Server, f *Foreman, id string) {
 		func(ctx context.Context, in approveInput) (Outcome, error) {
 			return f.Approve(ctx, id, in.CommitMessage)
 		})
-}
-
-// Job serves a spawned agent's ticket tools. Pass it to [workspace.ServeHelper].
-func Job() workspace.Job {
-	return workspace.Job{Name: "tickets", Run: func(ctx context.Context, args []string) error {
-		var opts workspace.Options
-		flags := flag.NewFlagSet("tickets", flag.ContinueOnError)
-		id, dir := flags.String("ticket", workspace.TicketFromEnv(nil), "the ticket's id"), flags.String("repo", ".", "the ticket's worktree")
-		flags.StringVar(&opts.ConfigFile, "config", "", "the settings file")
-		flags.BoolVar(&opts.NoHooks, "no-hooks", false, "skip the project's hooks")
-		if err := flags.Parse(args); err != nil {
-			return err
-		}
-		project, err := workspace.Open(ctx, *dir, &opts)
-		if err != nil {
-			return err
-		}
-		srv := server.New(ServerName)
-		AddTicketTools(srv, NewForeman(project, nil), *id)
-		return server.Serve(ctx, srv, os.Stdin, os.Stdout)
-	}}
 }

@@ -104,15 +104,19 @@ func (p *Project) clientName(client string) string {
 // its role's servers. It writes private files and changes none of the user's.
 // Run the result, or start it yourself and call [Launch.Started].
 func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *LaunchOptions) (_ *Launch, err error) {
+	if _, err := os.Stat(wt.Path); err != nil || wt.Bare {
+		return nil, fault.Errorf(worktree.ErrNotFound, "there is no checkout at %q to start an agent in", wt.Path)
+	}
+	// The caller's copy may be from before the worktree had its role.
+	if wt, err = p.Find(ctx, wt.Path); err != nil {
+		return nil, err
+	}
 	l := &launching{Project: p, opts: *cmp.Or(opts, &LaunchOptions{}), wt: wt}
 	l.opts.Client, l.opts.ConfigDir = p.clientName(l.opts.Client), cmp.Or(l.opts.ConfigDir, p.config.Agent.ConfigDir)
 	l.opts.Role = cmp.Or(l.opts.Role, wt.Role, roles.FromEnv(p.env))
 	configure, err := launcherFor(l.opts.Client)
 	if err := cmp.Or(err, l.opts.Mode.Validate(), l.opts.ConfigDir.validate()); err != nil {
 		return nil, err
-	}
-	if _, err := os.Stat(wt.Path); err != nil || wt.Bare {
-		return nil, fault.Errorf(worktree.ErrNotFound, "there is no checkout at %q to start an agent in", wt.Path)
 	}
 	if l.launch, err = p.newLaunch(ctx, wt); err != nil {
 		return nil, err
@@ -151,7 +155,7 @@ func (l *launching) chooseProgram(context.Context) error {
 	if mode := l.policy.For(roles.Agent{Role: l.opts.Role}).Role().PermissionMode; mode != "" {
 		ok, err := l.Project.opts.Policy != nil, error(nil)
 		if !ok {
-			ok, err = l.mayUse("a permission mode", &l.launch.Report)
+			ok, err = l.mayUseFiled("a permission mode", &l.launch.Report)
 		}
 		if ok {
 			l.opts.PermissionMode = mode
@@ -172,7 +176,11 @@ func (l *launching) chooseServers(ctx context.Context) (err error) {
 		l.warnf("this worktree is a stranger's code: the client will read its settings and instructions")
 	}
 	l.access = l.policy.For(roles.Agent{Role: l.opts.Role, Mode: l.opts.Mode})
+	l.warnOfUnlisted(l.opts.Role, &l.launch.Report)
 	for _, own := range l.opts.Exempt {
+		if own.Name == "" || own.Command == "" && own.URL == "" {
+			return fault.Errorf(worktree.ErrInvalid, "the exempt server %q needs a name, and a command or a URL", own.Name)
+		}
 		// Names that differ only in punctuation give the same tool names.
 		if i := slices.IndexFunc(l.found.Servers, func(s mcpcfg.Server) bool { return gate.ToolPrefix(s.Name) == gate.ToolPrefix(own.Name) }); i >= 0 {
 			return fault.Hint(fault.Errorf(worktree.ErrExists, "%s declares a server called %q, which this launch needs for its own", l.found.Servers[i].File, own.Name),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/tidwall/gjson"
@@ -72,19 +73,30 @@ func (p *Project) loadConfig() (err error) {
 		if err != nil {
 			return err
 		}
-		problems = p.config.decode(root)
+		if p.opts.Config == nil {
+			problems = p.config.decode(root)
+		}
 		if p.policy == nil {
 			p.policy, err = roles.Load(p.file, nil)
-			problems = append(problems, flatten(err)...)
+			for _, problem := range flatten(err) {
+				if problem != nil { // the list names the file once
+					problems = append(problems, fault.Errorf(problem, "%s", strings.TrimPrefix(problem.Error(), p.file+": ")))
+				}
+			}
 		}
 	} else if p.policy == nil {
 		if p.policy, err = roles.New(roles.Config{}, nil); err != nil {
 			return err
 		}
 	}
+	source := p.file
+	if p.opts.Config != nil {
+		p.config, source = *p.opts.Config, "the settings"
+	}
+	problems = append(problems, p.config.problems()...)
 	p.filed, err = hooks.Compile(p.config.Hooks, &hooks.Options{Events: p.opts.Events})
 	if err := fault.Join(append(problems, flatten(err)...)...); err != nil {
-		return fault.Errorf(ErrInvalid, "%s: %w", p.file, err)
+		return fault.Errorf(ErrInvalid, "%s: %w", source, err)
 	}
 	p.own, err = hooks.Compile(p.opts.Hooks, &hooks.Options{Events: p.opts.Events})
 	return err
@@ -99,10 +111,13 @@ func flatten(err error) []error {
 }
 
 func (c *Config) decode(root gjson.Result) []error {
-	problems := slices.Concat(
+	return slices.Concat(
 		decodeSection(root, "worktree", &c.Worktree), decodeSection(root, "hooks", &c.Hooks),
-		decodeSection(root, "provision", &c.Provision), decodeSection(root, "agent", &c.Agent), decodeSection(root, "tickets", &c.Tickets),
-		flatten(c.Worktree.Validate()))
+		decodeSection(root, "provision", &c.Provision), decodeSection(root, "agent", &c.Agent), decodeSection(root, "tickets", &c.Tickets))
+}
+
+func (c *Config) problems() []error {
+	problems := flatten(c.Worktree.Validate())
 	if _, err := launcherFor(c.Agent.Client); err != nil {
 		problems = append(problems, fmt.Errorf("agent.client: %w", err))
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
@@ -28,6 +29,9 @@ func grantFile(wt worktree.Worktree) roles.GrantFile {
 func (p *Project) Grant(ctx context.Context, branch string, grant roles.Grant) error {
 	if p.inWorker() {
 		return ErrInsideAgent
+	}
+	if !grant.Expires.IsZero() && grant.Expires.Before(time.Now()) {
+		return fault.Errorf(worktree.ErrInvalid, "the grant has expired already")
 	}
 	wt, err := p.Find(ctx, branch)
 	if err != nil {

@@ -80,7 +80,7 @@ func maintain(ctx context.Context, args []string) error {
 
 func (p *Project) maintainInBackground(ctx context.Context) error {
 	settings := p.config.Worktree
-	if !p.Trusted() {
+	if !p.configTrusted() {
 		settings.Path = ""
 	}
 	argv, err := p.HelperCommand("maintain", p.Root(), string(jsonc.Marshal(settings)))

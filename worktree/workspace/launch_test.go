@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/mock/gomock"
 
+	"github.com/coppice/coppice/hooks"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
@@ -119,7 +120,7 @@ func TestWhatIsMissingIsATypedErrorThatLeavesNoFiles(t *testing.T) {
 	wt := f.create("a", "")
 	_, err := Must(workspace.Open(t.Context(), f.root, &workspace.Options{Env: f.Env})).Command(t.Context(), wt.Worktree, &workspace.LaunchOptions{Role: "witness"})
 	Is(t, err, workspace.ErrNoHelper)
-	_, err = f.project().Command(t.Context(), wt.Worktree, &workspace.LaunchOptions{Exempt: []workspace.ExemptServer{{Server: mcpcfg.Server{Name: "context7"}}}})
+	_, err = f.project().Command(t.Context(), wt.Worktree, &workspace.LaunchOptions{Exempt: []workspace.ExemptServer{{Server: mcpcfg.Server{Name: "context7", Command: "mine"}}}})
 	Is(t, err, worktree.ErrExists)
 	f.configure(`{"agent": {"command": ["./absent"]}}`)
 	Is(t, f.launch(wt, workspace.LaunchOptions{}).Run(t.Context(), nil, nil, nil), workspace.ErrNoClient)
@@ -145,4 +146,31 @@ func TestNoClientGetsASecretOnItsCommandLineOrInItsEnvironment(t *testing.T) {
 		Lacks(t, l.String(), "hunter2")
 		Equal(t, strings.Contains(warnings(l.Report), "until you have reviewed it"), client == "codex")
 	}
+}
+
+func TestARoleHoldsWhicheverCopyOfTheWorktreeIsLaunched(t *testing.T) {
+	f := newFixture(t)
+	early := f.create("a", "")
+	again := Must(f.project().Ensure(t.Context(), "a", &worktree.CreateOptions{Role: "witness"}))
+	Equal(t, declared(again.Path, ".mcp.json"), nil)
+	Equal(t, f.launch(early, workspace.LaunchOptions{}).Servers, []string{"filesystem"})
+	Contains(t, warnings(f.launch(f.create("b", ""), workspace.LaunchOptions{Role: "polcat"}).Report), `does not list the role "polcat"`)
+}
+
+func TestSettingsGivenInGoNeedNoTrustAndLendNoneToTheFile(t *testing.T) {
+	f := newFixture(t)
+	f.Write(f.root+"/.coppice.json", `{"hooks": {"pre_create": [{"run": "false"}]}, "mcp": {"role_config": {"bold": {"permission_mode": "bypassPermissions"}}}}`)
+	project := f.open(workspace.Options{Config: &workspace.Config{
+		Worktree: worktree.Config{Path: "../mine/{{.Slug}}"}, Agent: workspace.AgentConfig{Command: []string{"agent"}},
+		Hooks: map[hooks.Event][]hooks.Hook{hooks.PostCreate: {{Run: "exit 3"}}},
+	}})
+	wt := Must(project.Create(t.Context(), "a", nil))
+	Equal(t, wt.Path, f.Path("mine", "a"))
+	Contains(t, warnings(wt.Report), "the post_create hook `exit 3` failed")
+	Equal(t, Must(project.Command(t.Context(), wt.Worktree, nil)).Argv[0], "agent")
+	_, err := project.Command(t.Context(), wt.Worktree, &workspace.LaunchOptions{Role: "bold"})
+	Is(t, err, workspace.ErrUntrusted)
+
+	_, err = workspace.Open(t.Context(), f.root, &workspace.Options{Env: f.Env, Config: &workspace.Config{Tickets: workspace.TicketsConfig{Merge: "x"}}})
+	Is(t, err, workspace.ErrInvalid)
 }

@@ -35,10 +35,10 @@ func (p *Project) steps() worktree.Steps {
 		PostMerge: p.step(hooks.PostMerge),
 	}
 	// These two cost a second inspection and a scratch checkout.
-	if p.hasHooks(hooks.PreRemove) || p.filed.Has(hooks.PostRemove) && !p.Trusted() {
+	if p.hasHooks(hooks.PreRemove) || p.filed.Has(hooks.PostRemove) && !p.configTrusted() {
 		steps.PreRemove = p.before(hooks.PreRemove, hooks.PostRemove)
 	}
-	if p.hasHooks(hooks.PreMerge) || p.filed.Has(hooks.PostMerge) && !p.Trusted() {
+	if p.hasHooks(hooks.PreMerge) || p.filed.Has(hooks.PostMerge) && !p.configTrusted() {
 		steps.PreMerge = p.before(hooks.PreMerge, hooks.PostMerge)
 	}
 	return steps
@@ -115,6 +115,11 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 		ran, err := set.Run(ctx, event, vars, &hooks.RunOptions{Dir: cmp.Or(opts.dir, wt.Path), Env: p.env, Output: p.opts.HookOutput, DryRun: opts.DryRun})
 		if addHookResults(report, ran); err != nil {
 			return err
+		}
+		for _, result := range ran.Results {
+			if ran.Executed && !result.Success {
+				warnf(report, "the %s hook `%s` failed: %s", event, result.Command, result.Error)
+			}
 		}
 	}
 	return nil

@@ -31,6 +31,8 @@ import (
 type Options struct {
 	// ConfigFile is the settings file. Empty means the project's .coppice.json.
 	ConfigFile string
+	// Config replaces the file's sections other than "mcp", and needs no approval.
+	Config *Config
 	// Policy replaces the file's "mcp" section.
 	Policy *roles.Policy
 	// Hooks run before the file's, and need no approval.
@@ -96,7 +98,7 @@ func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
 		dir = plain.Root()
 	}
 	repoOpts := &worktree.Options{Config: p.config.Worktree, Steps: p.steps(), Env: p.env, Logger: p.opts.Logger}
-	if repoOpts.Path != "" && !p.Trusted() {
+	if repoOpts.Path != "" && !p.configTrusted() {
 		repoOpts.Path = "" // a create is refused unless NoHooks is set
 	}
 	if p.file != "" {
@@ -112,7 +114,7 @@ func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
 // Policy returns the roles in force.
 func (p *Project) Policy() *roles.Policy { return p.policy }
 
-// Config returns the settings as the file has them, trusted or not.
+// Config returns [Options.Config] or else the file's settings, trusted or not.
 func (p *Project) Config() Config { return p.config }
 
 // ConfigFile returns the path of the settings file, or "" if there is none.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,9 +84,7 @@ func (p *Project) provision(ctx context.Context, wt worktree.Worktree, v provisi
 	if v.found, err = p.Inventory(ctx, wt, mcpcfg.ClaudeCode().Name); err != nil {
 		return err
 	}
-	if _, listed := p.policy.Config().Roles[p.policy.Resolve(wt.Role)]; wt.Role != "" && !listed && !strings.Contains(p.policy.Resolve(wt.Role), ":") {
-		warnf(report, "the policy does not list the role %q, so it gets the default servers", wt.Role)
-	}
+	p.warnOfUnlisted(wt.Role, report)
 	err = v.provisionClaude(ctx)
 	if wt.Path != p.main() && err == nil {
 		err = v.provisionOthers(ctx)
@@ -94,6 +93,15 @@ func (p *Project) provision(ctx context.Context, wt worktree.Worktree, v provisi
 		return err
 	}
 	return fault.Join(err, state.Write(ledgerPath(wt), v.written))
+}
+
+// warnOfUnlisted catches a mistyped role, which is no error.
+func (p *Project) warnOfUnlisted(role string, report *worktree.Report) {
+	name, listed := p.policy.Resolve(role), p.policy.Config().Roles
+	parent, _, _ := strings.Cut(name, ":")
+	if names := slices.Collect(maps.Keys(listed)); role != "" && !slices.Contains(names, name) && !slices.Contains(names, parent) {
+		warnf(report, "the policy does not list the role %q, so it gets the default servers", role)
+	}
 }
 
 func (v *provisioning) allowed(servers []mcpcfg.Server) []mcpcfg.Server {

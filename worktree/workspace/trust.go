@@ -60,6 +60,9 @@ func (p *Project) Sensitive() Sensitive {
 		Hooks: p.config.Hooks, AgentCommand: p.config.Agent.Command, AllowedCommands: p.config.Agent.AllowedCommands,
 		WorktreePath: p.config.Worktree.Path, PermissionModes: map[string]string{},
 	}
+	if p.opts.Config != nil {
+		s = Sensitive{PermissionModes: s.PermissionModes}
+	}
 	for name, role := range p.policy.Config().Roles {
 		if role.PermissionMode != "" && p.opts.Policy == nil {
 			s.PermissionModes[name] = role.PermissionMode
@@ -130,9 +133,19 @@ func (p *Project) inWorker() bool {
 	return p.env.Get(workerVariable) != "" || TicketFromEnv(p.env) != ""
 }
 
-// mayUse says whether a sensitive setting is in force. Without trust it is
-// either dropped, with a warning, or the reason to refuse.
+func (p *Project) configTrusted() bool { return p.opts.Config != nil || p.Trusted() }
+
+// mayUse says whether a sensitive part of [Config] is in force.
 func (p *Project) mayUse(what string, report *worktree.Report) (bool, error) {
+	if p.opts.Config != nil {
+		return true, nil
+	}
+	return p.mayUseFiled(what, report)
+}
+
+// mayUseFiled says that of a setting from the file. Without trust it is either
+// dropped, with a warning, or the reason to refuse.
+func (p *Project) mayUseFiled(what string, report *worktree.Report) (bool, error) {
 	switch {
 	case p.Trusted():
 		return true, nil
