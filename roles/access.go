@@ -108,8 +108,13 @@ func (a Access) decide(server, tool string) Decision {
 	if !d.Allowed && a.matchServer(a.role.Grantable, server) != "" {
 		d.Grantable = true
 		for _, g := range a.agent.Grants {
-			if g.live(time.Now()) && foldPattern(g.Server, a.fold) == plainName(server) && (g.Tool == "" || tool != "" && matchTool([]string{g.Tool}, tool) != "") {
+			if d.Allowed || !g.live(time.Now()) || foldPattern(g.Server, a.fold) != plainName(server) {
+				continue
+			}
+			if g.Tool == "" || tool != "" && matchTool([]string{g.Tool}, tool) != "" {
 				d = Decision{Allowed: true, Reason: fmt.Sprintf("%s was granted %s", a.who(), server)}
+			} else {
+				d.Reason = fmt.Sprintf("%s was granted only some tools of %s, such as %s", a.who(), server, g.Tool)
 			}
 		}
 	}
@@ -141,6 +146,9 @@ func (a Access) byLists(server string) Decision {
 	}
 	if pattern := a.matchServer(list, server); pattern != "" {
 		return Decision{Allowed: true, Reason: fmt.Sprintf("%s %s %s", a.who(), basis, pattern)}
+	}
+	if len(list) == 0 {
+		return Decision{Reason: fmt.Sprintf("%s %s no server", a.who(), basis)}
 	}
 	return Decision{Reason: fmt.Sprintf("%s %s %s, not %s", a.who(), basis, listed(list), server)}
 }

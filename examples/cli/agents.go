@@ -45,6 +45,9 @@ func (a *app) runAgent() *cobra.Command {
 			}
 			return launch.Exec(ctx)
 		}))
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; the client's own flags go after --", err)
+	})
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Role, "role", "", "the agent's role (default the worktree's, else $COPPICE_ROLE or $GT_ROLE)")
 	flags.StringVar((*string)(&opts.Mode), "mode", "", "override the role's servers: full, minimal or none")

@@ -43,8 +43,13 @@ func (a *app) gateway() *cobra.Command {
 	return parent("gateway", "Manage the process that runs agents' servers for them", start,
 		command("status", "Show its agents and running servers", "coppice gateway status", cobra.NoArgs, status),
 		command("stop", "Stop it and its servers", "coppice gateway stop", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-			if err := gateway.NewDaemon(a.helper, nil).Stop(ctx); err != nil {
+			daemon := gateway.NewDaemon(a.helper, nil)
+			before, _ := daemon.Status(ctx) // one that does not answer is stopped all the same
+			if err := daemon.Stop(ctx); err != nil {
 				return err
+			}
+			if before.Running && !a.json {
+				return show(a, before, "Stopped."+when(before.Agents > 0, fmt.Sprintf(" Agents without their servers until it starts again: %d.", before.Agents)))
 			}
 			return status(ctx, nil)
 		}))

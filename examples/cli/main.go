@@ -16,13 +16,14 @@ import (
 
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/server/gateway"
+	"github.com/coppice/coppice/server/tickets"
 	"github.com/coppice/coppice/server/worktreetools"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
 func main() {
-	a := &app{helper: workspace.ServeHelper(os.Exit, gateway.Job()), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{helper: workspace.ServeHelper(os.Exit, gateway.Job(), tickets.Job()), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	a.repoAt = func(ctx context.Context, dir string) (worktreetools.Repo, error) { return a.projectAt(ctx, dir) }
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the undo

@@ -64,13 +64,6 @@ func (a *app) tell(report worktree.Report) {
 		fmt.Fprintln(a.stderr, "start the client there with:", shellWords(report.Command))
 	}
 	a.warn(report.Warnings...)
-	if report.Hooks != nil {
-		for _, hook := range report.Hooks.Results {
-			if !hook.Success {
-				a.warn(fmt.Sprintf("the %s hook `%s` failed: %s", hook.Event, hook.Command, hook.Error))
-			}
-		}
-	}
 }
 
 func more(n int) string { return when(n > 0, fmt.Sprintf("and %d more", n)) }

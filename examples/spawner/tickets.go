@@ -51,7 +51,20 @@ func (a *app) ticket() *cobra.Command {
 	list.Flags().StringVar((*string)(&filter.Status), "status", "", "only backlog, progress or done")
 
 	cmd := &cobra.Command{Use: "ticket", Short: "Keep the board", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(create, list, a.command("show ID", "Show a ticket", cobra.ExactArgs(1), func(ctx context.Context, f *tickets.Foreman, args []string) error {
+	remove := a.command("delete ID", "Delete a ticket, and keep its worktree", cobra.ExactArgs(1), func(ctx context.Context, f *tickets.Foreman, args []string) error {
+		if err := f.Delete(ctx, args[0]); err != nil {
+			return err
+		}
+		return show(a, map[string]string{"id": args[0]}, "Deleted "+args[0]+".")
+	})
+	move := a.command("move ID backlog|progress|done", "Set a ticket's status, and run no hook", cobra.ExactArgs(2), func(ctx context.Context, f *tickets.Foreman, args []string) error {
+		t, err := f.Board().Move(ctx, args[0], tickets.Status(args[1]))
+		if err != nil {
+			return err
+		}
+		return show(a, t, "Moved "+t.ID+" to "+args[1]+".")
+	})
+	cmd.AddCommand(create, list, move, remove, a.command("show ID", "Show a ticket", cobra.ExactArgs(1), func(ctx context.Context, f *tickets.Foreman, args []string) error {
 		t, err := f.Board().Get(ctx, args[0])
 		if err != nil {
 			return err

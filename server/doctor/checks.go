@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -177,7 +178,7 @@ func (c *checkup) inventory(found mcpcfg.Inventory) {
 		c.add("role", Notice, fmt.Sprintf("the policy does not list %q, so it gets default_allowed", c.opts.Role), "See `coppice roles` for those that it lists.")
 	}
 	role, names := policy.For(roles.Agent{Role: c.opts.Role}).Role(), mcpcfg.Names(found.Servers)
-	for _, wanted := range slices.Concat(role.Allowed, role.Grantable) {
+	for _, wanted := range slices.Concat(role.Allowed, role.Grantable, slices.Sorted(maps.Keys(policy.Config().Scopes))) {
 		if strings.ContainsAny(wanted, `*?[\`) || slices.ContainsFunc(found.Servers, func(s mcpcfg.Server) bool { return s.Name == wanted || s.QualifiedName() == wanted }) {
 			continue
 		}
@@ -185,6 +186,6 @@ func (c *checkup) inventory(found mcpcfg.Inventory) {
 		if near := suggest.Near(wanted, names); len(near) > 0 {
 			suggestion = "Did you mean " + near[0] + "? " + suggestion
 		}
-		c.add("role", Notice, "it names "+wanted+", which no config file declares", suggestion)
+		c.add("role", Notice, "the policy names "+wanted+", which no config file declares", suggestion)
 	}
 }

@@ -74,7 +74,7 @@ func TestEveryWayToLackAServerHasItsReason(t *testing.T) {
 		Contains(t, fmt.Sprint(servers[name].Given, servers[name].Findings), want)
 	}
 	Equal(t, servers["twice/user"].ShadowedBy, mcpcfg.SourceLocal)
-	Contains(t, fmt.Sprint(report.Checks), "it names fien", "Did you mean fine?")
+	Contains(t, fmt.Sprint(report.Checks), "the policy names fien", "Did you mean fine?")
 	Equal(t, report.Healthy, false)
 }
 

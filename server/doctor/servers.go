@@ -78,7 +78,7 @@ func explain(ctx context.Context, project Chooser, wt worktree.Worktree, found m
 			continue
 		}
 		if !s.Decision.Allowed {
-			s.add(Notice, "it lists no tools until it is granted", fmt.Sprintf("Run `coppice grant %s %s`.", cmp.Or(wt.Branch, wt.Path), s.Name))
+			s.add(Notice, "it lists tools only while it is granted", fmt.Sprintf("Run `coppice grant %s %s`.", cmp.Or(wt.Branch, wt.Path), s.Name))
 		}
 		if expanded, startable := s.checkStart(winner, env, wt.Path); startable && opts.Connect {
 			connections.Go(func() error { s.connect(ctx, expanded, env, wt.Path, access, opts.Timeout); return nil })

@@ -47,6 +47,9 @@ func (x *exchange) answer(ctx context.Context) message {
 	record := []any{"agent", a.id, "role", a.policy.Agent.Role, "worktree", a.dir, "server", x.link.server.Name, "method", method, "tool", tool}
 	if d := p.tool(tool); !d.Allowed {
 		x.g.log.Info("denied", append(record, "reason", d.Reason)...)
+		if d.Grantable {
+			d.Reason += ". It can be granted: ask the orchestrator for it, then try again."
+		}
 		if tool == "" {
 			return failure(codeInvalidRequest, "Blocked: "+d.Reason)
 		}
