@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/server/gateway"
@@ -22,10 +23,10 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
-// Two agents with different roles work in turn, and their work lands. Then the
-// program serves the worktree tools beside one of its own.
+// Two agents with different roles work in turn, and their work lands. Each also
+// gets a server of the program's own.
 func Example_orchestrator() {
-	helper := workspace.ServeHelper(os.Exit, gateway.Job(), tickets.Job())
+	helper := workspace.ServeHelper(os.Exit, gateway.Job(), tickets.Job(), workspace.Job{Name: "tools", Run: serveTools})
 	defer testenv.EnterProject()()
 	ctx := context.Background()
 	policy, err := roles.New(roles.Config{Roles: map[string]roles.Role{
@@ -35,16 +36,21 @@ func Example_orchestrator() {
 	check(err)
 	project, err := workspace.Open(ctx, ".", &workspace.Options{
 		Helper: helper, Policy: policy, Broker: gateway.NewDaemon(helper, nil),
-		Hooks: map[hooks.Event][]hooks.Hook{hooks.PostCreate: {{Run: "echo {{role}} >{{slug}}.txt"}}},
+		Config: &workspace.Config{Agent: workspace.AgentConfig{AllowedCommands: []string{"git add *", "git commit *"}}},
+		Hooks:  map[hooks.Event][]hooks.Hook{hooks.PostCreate: {{Run: "echo {{role}} >{{slug}}.txt"}}},
 	})
 	check(err)
+
+	argv, err := project.HelperCommand("tools")
+	check(err)
+	own := []workspace.ExemptServer{{Server: mcpcfg.Server{Name: "foreman", Command: argv[0], Args: argv[1:]}}}
 
 	manager := sessions.New(project, &sessions.Options{Default: sessions.LauncherProcess})
 	for _, role := range []string{"builder", "tester"} {
 		wt, err := project.Ensure(ctx, "login/"+role, &worktree.CreateOptions{Role: role})
 		check(err)
 		session, err := manager.Spawn(ctx, wt.Worktree, &sessions.SpawnOptions{
-			LaunchOptions: workspace.LaunchOptions{Prompt: "Work on the login page."},
+			LaunchOptions: workspace.LaunchOptions{Prompt: "Work on the login page.", Exempt: own},
 		})
 		check(err)
 		err = manager.Wait(ctx, session.ID)
@@ -66,22 +72,29 @@ func Example_orchestrator() {
 		check(err)
 		fmt.Println("landed on", merged.Target)
 	}
+	// Output:
+	// builder in login-builder with filesystem foreman
+	// landed on main
+	// tester in login-tester with filesystem playwright foreman
+	// landed on main
+}
 
-	type deployment struct {
-		Service string `json:"service" jsonschema:"what to deploy"`
+type deployment struct {
+	Service string `json:"service" jsonschema:"what to deploy"`
+}
+
+func serveTools(ctx context.Context, _ []string) error {
+	project, err := workspace.Open(ctx, ".", nil)
+	if err != nil {
+		return err
 	}
 	srv := server.New("foreman")
 	worktreetools.Add(srv, project, nil)
+	srv.RemoveTools("worktree_remove", "worktree_setup")
 	server.AddTool(srv, &mcp.Tool{Name: "deploy"}, func(_ context.Context, in deployment) (deployment, error) {
 		return in, server.Refusal("frozen", in.Service+" is frozen", "Try on Monday.")
 	})
-	err = server.Serve(ctx, srv, os.Stdin, os.Stdout)
-	check(err)
-	// Output:
-	// builder in login-builder with filesystem
-	// landed on main
-	// tester in login-tester with filesystem playwright
-	// landed on main
+	return server.Serve(ctx, srv, os.Stdin, os.Stdout)
 }
 
 func check(err error) {

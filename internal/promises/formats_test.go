@@ -25,7 +25,8 @@ const gitsPart = `
 export GIT_AUTHOR_DATE=2026-01-01T00:00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00:00Z
 git init -q --object-format=sha1 origin; cd origin; echo hello >README.md; git add .; git commit -qm Start; cd ..
 git clone -q origin half; rm half/README.md
-git clone -q --bare origin new/old/.bare; git -C new/old/.bare worktree add -q ../main main
+git clone -q --bare origin new/old/.bare; cd new/old/.bare
+git worktree add -q ../main main; git worktree add -q -b feat ../feat; git symbolic-ref HEAD refs/heads/feat; cd ../../..
 git clone -q origin app; cd app
 printf '/.mcp.json\n/.claude/\n' >>.git/info/exclude
 git worktree add -q -b kept ../app.worktrees/kept
@@ -87,7 +88,7 @@ func TestVersion1WorktreesOpen(t *testing.T) {
 	s.shows("coppice -C ../half status >/dev/null; git -C ../half status --short --branch; echo end", "## main...origin/main\nend")
 
 	s.Write(s.Home+"/.claude.json", fmt.Sprintf(`{"projects": {%q: {"mcpServers": {"from-before-setup": {"command": "x"}}}}}`, s.Path("old")))
-	s.shows("coppice -C ../new/old/main mcp list", "from-before-setup")
+	s.shows("coppice -C ../new/old/main mcp list", "from-before-setup", "in-the-former-clone")
 
 	// Only the ledger tells that the old entries are Coppice's to take away.
 	s.Sh(s.app, "echo {} >.mcp.json; coppice mcp sync kept")
@@ -103,13 +104,17 @@ func TestVersion1AgentsOpen(t *testing.T) {
 	s.shows("coppice grants --json", `"tool":"look_*"`, `"expires":"2118-`, "For the changelog")
 	s.shows("coppice grant ticket/bs4eg2jb-fix-it web 2>&1 || true", "started without an entry") // its launch is known to be live
 
+	s.shows(`echo '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"approve","arguments":{"commit_message":"x"}}}' |
+		coppice coppice-helper tickets --ticket bs4eg2jb --handover .git/worktrees/ticket-bs4eg2jb-fix-it/coppice/worktree/handover.json`,
+		`"command":"echo handed over"`, `"merged":{`)
+
 	gate := func(tool, snapshot string) string {
 		return fmt.Sprintf(`echo '{"tool_name": %q}' | coppice coppice-helper gate %s 2>&1 && echo allowed || true`, tool, snapshot)
 	}
 	launch := "--role worker --snapshot .git/worktrees/ticket-bs4eg2jb-fix-it/coppice/worktree/launches/tblne2cd6s/policy.json"
 	s.shows(gate("mcp__docs__look_up", launch), "allowed")
 	s.shows(gate("mcp__tickets__approve", launch), "allowed")
-	s.shows(gate("mcp__docs__echo", launch), "has mode none")
+	s.shows(gate("mcp__docs__echo", launch), "Blocked")
 	s.shows(gate("mcp__web__get", "--role=reader --snapshot .git/worktrees/kept/coppice/worktree/policy.json --standby"), "allows docs, not web")
 
 	listTools := func() string {
