@@ -30,6 +30,11 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 			return err
 		}
 	}
+	for _, folder := range c.opts.Sparse {
+		if !state.Exists(filepath.Join(c.Path, folder)) {
+			c.warnf("the sparse folder %s does not exist on this branch", folder)
+		}
+	}
 	c.job.Usable = c.Branch != ""
 	if err := r.save(&c.job); err != nil {
 		return err
@@ -37,11 +42,14 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 	crash.Point("checked out")
 	if c.Untrusted {
 		c.warnf("this is a stranger's code, so it got no hooks, submodules, included files or MCP config; " +
-			"once you have read it, create it again with --trust-code")
+			"once you have read it, remove the worktree and create it again with --trust-code")
 		return nil
 	}
 	if !r.opts.SkipSubmodules {
 		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(c.parent), &c.Report)
+	}
+	if err := r.inherit(ctx, c); err != nil {
+		return err
 	}
 	if err := r.copyIncluded(ctx, c.parent, c.Path, &c.Report); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,7 +33,8 @@ func (r *Repo) plan(ctx context.Context, c *creation) (err error) {
 		return err
 	}
 	pull := known[pullsPrefix+c.Branch].commit
-	c.Untrusted = pull != "" && !c.opts.TrustCode
+	fromPull := known[pullsPrefix+path.Base(c.opts.Base)].commit != ""
+	c.Untrusted = (pull != "" || fromPull) && !c.opts.TrustCode
 	local, remotes := known[headsPrefix+c.Branch].commit, known.remotesWith(c.Branch)
 	var from base
 	switch c.NewBranch = local == ""; {

@@ -260,3 +260,18 @@ func TestARemoteBranchsFullNameMakesNoLocalBranch(t *testing.T) {
 	Is(t, err, worktree.ErrInvalid)
 	f.leftNothing()
 }
+
+func TestFetchWorksInAPlainBareClone(t *testing.T) {
+	f := newFixture(t)
+	f.Git(f.Dir, "clone", "-q", "--bare", f.origin, "plain.git")
+	f.reopen(f.Path("plain.git"), worktree.Options{})
+	f.Commit(f.origin, "news", "x")
+	Equal(t, f.Read(Must(f.Create(t.Context(), "a", &worktree.CreateOptions{Fetch: true})).Path, "news"), "x")
+}
+
+func TestABranchOffAPullRequestIsAStrangersCodeToo(t *testing.T) {
+	f := newFixture(t)
+	f.Git(f.origin, "update-ref", "refs/pull/7/head", "HEAD")
+	f.create("pr:7")
+	Equal(t, Must(f.Create(t.Context(), "fix", &worktree.CreateOptions{Base: "pr-7"})).Untrusted, true)
+}

@@ -75,7 +75,11 @@ func (r *Repo) fetchAll(ctx context.Context, remote string) error {
 			return nil
 		}
 		last.Began = time.Now()
-		if err := r.fetch(ctx, "--", remote); err != nil {
+		args := []string{"--", remote}
+		if r.git().Run(ctx, "config", "remote."+remote+".fetch") != nil { // as after `git clone --bare`
+			args = append(args, "+"+headsPrefix+"*:"+remotesPrefix+remote+"/*")
+		}
+		if err := r.fetch(ctx, args...); err != nil {
 			return err
 		}
 		// A fetch alone never notices a new default branch. A remote need not have one.

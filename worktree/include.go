@@ -13,10 +13,12 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+const includeFile = ".worktreeinclude"
+
 // copyIncluded copies the main checkout's ignored files that match its
 // .worktreeinclude.
 func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Report) error {
-	patterns := filepath.Join(main, ".worktreeinclude")
+	patterns := filepath.Join(main, includeFile)
 	if main == dest || !state.Exists(patterns) || layout.GitDirOf(main) == "" {
 		return nil
 	}
@@ -53,6 +55,31 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Repo
 			report.Notes = append(report.Notes, file+" is a link to "+link+", which the worktrees share")
 		}
 	}
+	return nil
+}
+
+// inherit gives a worktree that has become the main checkout the project's
+// untracked files, which would otherwise stop applying.
+func (r *Repo) inherit(ctx context.Context, c *creation) error {
+	if r.home() != c.Path || c.parent == r.Root() {
+		return nil
+	}
+	for _, file := range append([]string{layout.ConfigName, includeFile}, r.opts.ProjectFiles...) {
+		if !state.Exists(filepath.Join(c.parent, file)) || state.Exists(filepath.Join(c.Path, file)) || layout.ThroughSymlink(c.Path, file) {
+			continue
+		}
+		if tracked, err := r.run.In(c.parent).Output(ctx, "ls-files", "--", file); err != nil {
+			return err
+		} else if tracked != "" {
+			c.warnf("%s no longer applies: this is now the main checkout, and only %s has it", file, c.parent)
+			continue
+		}
+		if err := copyEntry(c.parent, c.Path, file); err != nil {
+			return err
+		}
+		c.Copied = append(c.Copied, file)
+	}
+	c.Notes = append(c.Notes, "this is now the main checkout, in place of "+c.parent)
 	return nil
 }
 

@@ -15,6 +15,8 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+const inSubmodule = " in submodule "
+
 // inspect finds the work that exists only in a worktree.
 func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) {
 	unsaved := &UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir), Locked: wt.Locked, LockReason: wt.LockReason, Agents: wt.agents()}
@@ -40,7 +42,7 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) 
 			return nil, err
 		}
 		for _, commit := range commits {
-			unsaved.Commits = append(unsaved.Commits, commit+" in submodule "+filepath.Base(strings.TrimSuffix(gitDir, "/.git")))
+			unsaved.Commits = append(unsaved.Commits, commit+inSubmodule+filepath.Base(strings.TrimSuffix(gitDir, "/.git")))
 		}
 	}
 	return unsaved, nil

@@ -104,7 +104,12 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
 		return err
 	}
 	result, err := r.combine(ctx, m)
-	if m.UpToDate = result == m.Commit; err != nil || m.UpToDate || m.opts.Preview {
+	if m.UpToDate = result == m.Commit; err == nil && m.UpToDate {
+		if done, _ := r.integrated(ctx, m.source.Commit, m.Commit); !done {
+			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
+		}
+	}
+	if err != nil || m.UpToDate || m.opts.Preview {
 		return err
 	}
 	crash.Point("result computed")
@@ -114,6 +119,7 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
 	if err := r.advance(ctx, m, result); err != nil {
 		return err
 	}
+	r.followSubmodules(ctx, m, result)
 	m.Commit, m.Landed = result, true
 	return nil
 }
@@ -164,6 +170,9 @@ func (r *Repo) planMerge(ctx context.Context, m *merging) error {
 				return fault.Hint(unsaved, "Commit or delete those changes, then try again.")
 			}
 			m.warnf("only commits are merged: %v", unsaved)
+			if slices.ContainsFunc(unsaved.Commits, func(commit string) bool { return strings.Contains(commit, inSubmodule) }) {
+				m.warnf("push the submodule's commits, or other clones will not be able to check out %s", m.Target)
+			}
 		}
 	}
 	m.source.Commit, m.source.Base = known[headsPrefix+m.Branch].commit, m.Target

@@ -128,3 +128,23 @@ func TestListWithStatusShowsHowWorktreesStand(t *testing.T) {
 	}
 	Equal(t, got, []string{"false 0 0 false map[]", "false 1 1 false map[shared:[b]]", "true 0 1 false map[shared:[a]]"})
 }
+
+func TestTheTargetsSubmodulesFollowAMerge(t *testing.T) {
+	f := newFixture(t)
+	f.addSubmodule()
+	for _, branch := range []string{"a", "b"} {
+		f.Sh(f.create(branch)+"/lib", "echo "+branch+" >file; git add file; git commit -qm mine; cd ..; git commit -qam bump")
+		Contains(t, strings.Join(Must(f.Merge(t.Context(), branch, nil)).Warnings, "\n"), "push the submodule's commits")
+		Equal(t, f.Sh(f.root, "git status -s; cat lib/file"), branch)
+	}
+}
+
+func TestASecondSquashThatUndoesTheFirstIsNotSilent(t *testing.T) {
+	f := newFixture(t)
+	path, squash := f.create("a"), &worktree.MergeOptions{Strategy: worktree.StrategySquash}
+	f.Commit(path, "file", "x")
+	Must(f.Merge(t.Context(), "a", squash))
+	Equal(t, Must(f.Merge(t.Context(), "a", squash)).Warnings, nil)
+	f.Sh(path, "git rm -q file; git commit -qm undo")
+	Contains(t, Must(f.Merge(t.Context(), "a", squash)).Warnings[0], "cancel out")
+}

@@ -17,6 +17,10 @@ type Options struct {
 	// Protected are files whose worktree is never removed, besides the
 	// project's .coppice.json.
 	Protected []string
+	// ProjectFiles are copied, if they are untracked, to a new worktree that
+	// takes the main checkout's place, as the default branch's does in a bare
+	// layout. .coppice.json and .worktreeinclude always are.
+	ProjectFiles []string
 	// Defer is called when the pool or the trash needs attention. It should
 	// arrange for [Repo.Maintain] to run and return at once. Without it, Remove
 	// tidies the trash itself and the pool is not refilled.

@@ -253,3 +253,11 @@ func TestTheTrashKeepsWhatACleanFilterHidesFromGit(t *testing.T) {
 	Equal(t, Must(f.Trash(t.Context()))[0].Bytes < 1<<20, true)
 	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "notebook"), "code\nOUT\n")
 }
+
+func TestAKilledGitsLockOnOurOwnRefDoesNotStopARestore(t *testing.T) {
+	f := newFixture(t)
+	f.create("a")
+	id := Must(f.Remove(t.Context(), "a", nil)).TrashID
+	f.Write(f.root+"/.git/refs/coppice/trash/"+id+"/0.lock", "")
+	Equal(t, Must(f.Restore(t.Context(), "a", nil)).Branch, "a")
+}

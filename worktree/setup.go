@@ -98,6 +98,7 @@ func (r *Repo) checkConvertible(v view, c conversion) error {
 }
 
 func (r *Repo) convert(ctx context.Context, v view, c *conversion) error {
+	state.DropUnfinished(c.journal())
 	progress(ctx, "recording the state of each worktree")
 	before, err := r.fingerprint(ctx, v.all, func(path string) string { return path })
 	if err != nil {

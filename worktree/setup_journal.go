@@ -74,6 +74,7 @@ func (c *conversion) moved(path string) string {
 }
 
 func (c *conversion) close() error {
+	state.DropUnfinished(c.journal())
 	return errors.Join(os.RemoveAll(c.journal()), os.RemoveAll(filepath.Join(c.New, setupJournal)))
 }
 

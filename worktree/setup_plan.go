@@ -80,7 +80,6 @@ func (r *Repo) planConversion(ctx context.Context, v view, c *conversion) error 
 		return err
 	}
 	add(step{Do: doWrite, Path: layout.OriginPath(c.bare()), After: string(origin)})
-	add(step{Do: doWrite, Path: layout.FormerCloneMark(gitDir)})
 	c.planHookLinks()
 
 	c.Links = []linkage{{c.Old, common, c.Main, gitDir}}

@@ -2,7 +2,6 @@ package worktree_test
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -85,15 +84,14 @@ func TestSetupNoticesADifference(t *testing.T) {
 	Equal(t, f.Read(f.root, "README.md"), "changed")
 }
 
-func TestTheFormerCloneStaysMainWhileItAloneHasTheProjectsFiles(t *testing.T) {
+func TestANewMainCheckoutInheritsTheProjectsUntrackedFiles(t *testing.T) {
 	f := newFixture(t)
-	f.Commit(f.root, ".worktreeinclude", ".env\n")
-	f.Sh(f.root, "git checkout -qb feat; echo {} >.coppice.json; echo S >.env")
-	former := Must(f.Setup(t.Context(), nil)).MainWorktreePath
-	main := f.create("main")
-	Equal(t, Must(f.Find(t.Context(), "feat")).Main, true)
-	Check(t, os.Rename(former+"/.coppice.json", main+"/.coppice.json"))
-	Equal(t, Must(f.Find(t.Context(), "main")).Main, true)
-	Equal(t, f.Read(f.create("next"), ".env"), "S\n")
-	Check(t, f.remove("feat", worktree.RemoveOptions{}))
+	f.reopen(f.root, worktree.Options{ProjectFiles: []string{".mcp.json", "tracked"}})
+	f.Sh(f.root, "git checkout -qb feat; echo 1 >.coppice.json; echo 2 >.mcp.json; echo 3 >.env; echo .env >.worktreeinclude")
+	f.Commit(f.root, "tracked", "x")
+	Must(f.Setup(t.Context(), nil))
+	main := Must(f.Create(t.Context(), "main", nil))
+	Equal(t, f.Sh(main.Path, "cat .coppice.json .mcp.json .env"), "1\n2\n3")
+	Contains(t, main.Warnings[0], "tracked no longer applies")
+	Equal(t, f.Read(f.create("next"), ".env"), "3\n")
 }

@@ -135,6 +135,11 @@ func (r *Repo) dropEntry(ctx context.Context, entry trashEntry) error {
 	if err := os.Rename(filepath.Join(entry.dir, "entry.json"), dropped); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	// Nobody else writes these refs, so a lock on one is from a git that was killed.
+	pins := filepath.Join(r.common(), trashRefs, entry.ID)
+	for _, name := range state.Names(pins, ".lock") {
+		_ = os.Remove(filepath.Join(pins, name+".lock"))
+	}
 	deletes, err := r.git().Output(ctx, "for-each-ref", "--format=delete %(refname)", trashRefs+entry.ID+"/")
 	if err == nil && deletes != "" {
 		err = retry(ctx, func() error { return r.git().Stdin(deletes).Run(ctx, "update-ref", "--stdin") })

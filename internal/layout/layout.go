@@ -126,8 +126,7 @@ func (l Layout) Linked() map[string]string {
 }
 
 // Main returns the main checkout. In a bare layout that is the worktree of the
-// default branch. The former clone is, until there is one that has the project's
-// untracked files too. There may be none.
+// default branch or, until there is one, the former clone. There may be none.
 func (l Layout) Main() string {
 	if !l.Bare {
 		return l.Root
@@ -141,22 +140,6 @@ func (l Layout) Main() string {
 	if branch, ok := strings.CutPrefix(ReadLine(filepath.Join(l.Common, "refs/remotes/origin/HEAD")), "ref: refs/remotes/origin/"); ok {
 		branches = []string{branch, head}
 	}
-	main := l.checkoutOf(linked, branches...)
-	if branches[0] == head {
-		return main
-	}
-	if former := l.checkoutOf(linked, head); former != "" && exists(FormerCloneMark(linked[former])) {
-		for _, name := range []string{ConfigName, ".mcp.json", ".worktreeinclude"} {
-			if exists(filepath.Join(former, name)) && !exists(filepath.Join(main, name)) {
-				return former
-			}
-		}
-	}
-	return main
-}
-
-// checkoutOf returns the worktree of the first branch that has one.
-func (l Layout) checkoutOf(linked map[string]string, branches ...string) string {
 	for _, branch := range branches {
 		// The folder named after the branch stays the main checkout while it
 		// is on another branch or in a rebase.
@@ -171,15 +154,6 @@ func (l Layout) checkoutOf(linked map[string]string, branches ...string) string 
 	}
 	return ""
 }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-// FormerCloneMark is an empty file in the git directory of the worktree that
-// was the clone itself before it became a bare layout.
-func FormerCloneMark(gitDir string) string { return filepath.Join(gitDir, "coppice", "former-clone") }
 
 // Config returns the path of the project's settings file, or "".
 func (l Layout) Config() string {

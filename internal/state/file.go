@@ -112,6 +112,17 @@ func WriteFile(path string, data []byte) error {
 	return err
 }
 
+// DropUnfinished deletes what killed writers of path left beside it. The caller
+// must be its only writer.
+func DropUnfinished(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "."+filepath.Base(path)+"-") {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
+}
+
 // WriteUserFile atomically replaces a file that a person keeps, preserving its
 // mode and any symlink to it. A new file is 0600.
 func WriteUserFile(path string, data []byte) error {

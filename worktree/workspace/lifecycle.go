@@ -101,7 +101,7 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 	if wt.Untrusted && !opts.DryRun && (p.own.Has(event) || len(sets) > 1 && p.filed.Has(event)) {
 		if p.events()[event].Veto {
 			return fault.Hint(fault.Errorf(ErrUntrusted, "the %s hooks would run in a stranger's code, on %s", event, wt.Branch),
-				"Use --no-hooks or, once you have read the code, create the worktree again with --trust-code.")
+				"Use --no-hooks. To have hooks run there, read the code, remove the worktree that way, and create it again with --trust-code.")
 		}
 		warnf(report, "the %s hooks were skipped: this is a stranger's code", event)
 		return nil

@@ -101,6 +101,10 @@ func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
 	if repoOpts.Path != "" && !p.configTrusted() {
 		repoOpts.Path = "" // a create is refused unless NoHooks is set
 	}
+	repoOpts.ProjectFiles = []string{localSettings}
+	for _, client := range p.opts.Clients {
+		repoOpts.ProjectFiles = append(repoOpts.ProjectFiles, client.ProjectFiles...)
+	}
 	if p.file != "" {
 		repoOpts.Protected = []string{p.file}
 	}
