@@ -68,9 +68,16 @@ func (c Client) encodeServer(s Server) (Fields, []Loss) {
 	e := &Entry{Server: s, Fields: Fields{}, client: c}
 	if s.Client != "" && !e.native() {
 		for _, key := range slices.Sorted(maps.Keys(s.Extra)) {
-			e.Lose(fmt.Sprintf("%s has no %q", c.Title, key))
+			e.Lose(fmt.Sprintf("the field %q was not carried over to %s", key, c.Title))
 		}
 		e.Server.Extra = nil
+		for _, tool := range s.deniedOutside {
+			if strings.ContainsAny(tool, "*?") {
+				e.Lose(fmt.Sprintf("%s has no globs in a tool filter, so it will offer the tools %s", c.Title, tool))
+			} else {
+				e.Server.DeniedTools = append(slices.Clone(e.Server.DeniedTools), tool)
+			}
+		}
 		s.Rewrite(func(text string) string {
 			if openCodeFile.MatchString(text) {
 				e.Lose(c.Title + " does not expand {file:...}")

@@ -13,10 +13,15 @@ var (
 	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|pwd|auth|credential|bearer|cookie|dsn|header|\bpat\b|_pat\b|^-[pkt]$`)
 	urlPattern = regexp.MustCompile(`([A-Za-z][\w+.:-]*://)(\S*@)?([^/?#;\s]*)([^?#;\s]*)(\S*)`)
 	// assignment is name=value, name: value or "name": "value".
-	assignment  = regexp.MustCompile(`([\w.-]+)("?\s*[=:]\s*"?)((?:Bearer |Basic )?[^\s";]+)`)
+	assignment = regexp.MustCompile(`([\w.-]+)("?\s*[=:]\s*"?)((?:Bearer |Basic )?[^\s";]+)`)
+	// delimited values may hold spaces: "name": "value" and name=value;
+	delimited     = regexp.MustCompile(`([\w.-]+)("\s*:\s*")((?:[^"\\]|\\.)+)(")|([\w.-]+)(\s*=\s*)([^;=]+)(;)`)
+	gluedPassword = regexp.MustCompile(`^-p[a-z]*[A-Z\d][\d.:]*[^\d.:]|^-p[a-z]+[A-Z\d]|^-p[A-Z]`)
+	// plainValue is a setting that could hardly be a secret: a word, a number or a path.
+	plainValue  = regexp.MustCompile(`^([a-z ,._/-]{0,20}|[A-Z]{1,8}|True|False|[\d.:]{1,21}|[/~.].*|\w+://\S*)$`)
 	knownToken  = regexp.MustCompile(`\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|sbp|ctx7sk|figd|ntn|hf|tvly)[-_][\w-]+|\bAKIA\w+|\beyJ[\w.-]+|(?i:bearer|basic) \S+`)
 	longWord    = regexp.MustCompile(`[\w+=-]{20,}`)
-	loginPrefix = regexp.MustCompile(`^([\w.-]+:)[^/\s]\S*(@\S+)$`)
+	loginPrefix = regexp.MustCompile(`^([\w.-]+:)[^/\s]\S*(@\S+)$|^([\w.-]+/)[^/\s]+(@[\w.-]+[:/]\S+)$`)
 	plainPath   = regexp.MustCompile(`^(mcp|sse|api|http|stream|messages|v\d+|)$`)
 )
 
@@ -25,10 +30,23 @@ var (
 // are arguments that look like secrets. References stay readable.
 func (s Server) Masked() Server {
 	masked := s.Rewrite(maskText)
-	for i := 1; i < len(s.Args); i++ {
-		if isSecretFlag(s.Args[i-1]) && !strings.HasPrefix(s.Args[i], "--") {
-			masked.Args[i] = maskValue(s.Args[i])
+	if s.URL != "" && !strings.Contains(s.URL, "://") && maskValue(s.URL) != s.URL {
+		masked.URL = strings.TrimPrefix(maskText("https://"+s.URL), "https://")
+	}
+	previous := ""
+	for i, arg := range s.Args {
+		name, value, assigns := strings.Cut(arg, "=")
+		switch user, password, isLogin := strings.Cut(arg, ":"); {
+		case isSecretFlag(previous) && !strings.HasPrefix(arg, "--"):
+			masked.Args[i] = maskValue(arg)
+		case assigns && (isSecretFlag(name) && !strings.Contains(name, " ") || (previous == "-e" || previous == "--env") && !plainValue.MatchString(value)):
+			masked.Args[i] = maskText(name) + "=" + maskValue(value)
+		case isLogin && (previous == "-u" || previous == "--user") && !strings.HasPrefix(password, "//") && !plainNumber(password):
+			masked.Args[i] = maskText(user) + ":" + maskValue(password)
+		case gluedPassword.MatchString(arg):
+			masked.Args[i] = "-p" + mask
 		}
+		previous = arg
 	}
 	for key, value := range s.Env {
 		masked.Env[key] = maskValue(value)
@@ -47,7 +65,8 @@ func (s Server) Masked() Server {
 func (s Server) HasLiteralSecret() bool {
 	for _, values := range []map[string]string{s.Env, s.Headers} {
 		for key, value := range values {
-			if secretName.MatchString(key) && maskValue(value) != value || maskText(value) != value {
+			literal := replaceReferences(value, func(ref reference) string { return ref.fallback })
+			if (secretName.MatchString(key) || !plainValue.MatchString(literal)) && maskValue(value) != value || maskText(value) != value {
 				return true
 			}
 		}
@@ -55,6 +74,8 @@ func (s Server) HasLiteralSecret() bool {
 	s.Env, s.Headers, s.Extra = nil, nil, nil
 	return s.Masked().Fingerprint() != s.Fingerprint()
 }
+
+func plainNumber(text string) bool { return strings.Map(dropDigit, text) == "" }
 
 func isSecretFlag(arg string) bool {
 	return arg == "-H" || strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") && secretName.MatchString(arg)
@@ -77,6 +98,16 @@ func maskText(text string) string {
 		return ref.text
 	})
 	text = urlPattern.ReplaceAllStringFunc(text, maskURL)
+	text = delimited.ReplaceAllStringFunc(text, func(match string) string {
+		parts := delimited.FindStringSubmatch(match)[1:]
+		if parts[0] == "" {
+			parts = parts[4:]
+		}
+		if !secretName.MatchString(parts[0]) {
+			return match
+		}
+		return parts[0] + parts[1] + maskValue(parts[2]) + parts[3]
+	})
 	text = maskAssignments(text)
 	text = knownToken.ReplaceAllStringFunc(text, maskValue)
 	words := strings.Split(text, " ")
@@ -84,7 +115,7 @@ func maskText(text string) string {
 		if i > 0 && isSecretFlag(words[i-1]) {
 			words[i] = maskValue(word)
 		} else if !strings.Contains(word, "://") && maskValue(word) != word {
-			words[i] = longWord.ReplaceAllStringFunc(loginPrefix.ReplaceAllString(word, "${1}"+mask+"$2"), maskRandom)
+			words[i] = longWord.ReplaceAllStringFunc(loginPrefix.ReplaceAllString(word, "${1}${3}"+mask+"$2$4"), maskRandom)
 		}
 	}
 	return strings.Join(words, " ")

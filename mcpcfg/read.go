@@ -176,13 +176,16 @@ func (c Client) decodeFile(path string, root gjson.Result) File {
 			file.key = nil
 		}
 	}
-	var excluded []string // Gemini's way to disable a server
+	var allowed, excluded []string // Gemini's ways to disable a server
 	if handWritten {
-		excluded = jsonc.Strings(jsonc.Get(root, "mcp", "excluded"))
+		allowed, excluded = jsonc.Strings(jsonc.Get(root, "mcp", "allowed")), jsonc.Strings(jsonc.Get(root, "mcp", "excluded"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		s := c.decodeServer(name, entries[name])
-		s.File, s.Disabled = path, s.Disabled || slices.Contains(excluded, name)
+		s.File, s.Disabled = path, s.Disabled || slices.Contains(excluded, name) || len(allowed) > 0 && c.Name == Gemini().Name && !slices.Contains(allowed, name)
+		if c.Name == OpenCode().Name {
+			s.deniedOutside = openCodeDenials(root, name)
+		}
 		if s.Invalid != "" && !s.Disabled {
 			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: the server %q was skipped: %s", path, name, s.Invalid))
 		}

@@ -74,6 +74,8 @@ type Server struct {
 	// Plugin is the plugin's id, as in name@marketplace.
 	Plugin string `json:"plugin,omitempty"`
 
+	// deniedOutside are tool globs that its file denies outside its entry.
+	deniedOutside []string
 	// typeGiven keeps a redundant "type": "stdio" through a round trip.
 	typeGiven bool
 }

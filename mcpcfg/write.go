@@ -2,16 +2,12 @@ package mcpcfg
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
-	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/tomledit"
 )
 
@@ -97,45 +93,4 @@ func setEntry(doc document, path []string, existing gjson.Result, fields Fields)
 		}
 	}
 	return nil
-}
-
-// Install sets servers in the file at path, as [Client.Edit] does, keeping its
-// mode and any symlink. A server that is there already keeps its unknown
-// fields, and its environment and tool lists unless new ones are given. A
-// file that does not parse is never overwritten.
-func (c Client) Install(ctx context.Context, path string, servers ...Server) ([]Loss, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
-	}
-	unlock, err := state.LockDir(ctx, filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	file, err := c.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	servers = slices.Clone(servers)
-	for i := range servers {
-		s := &servers[i]
-		if at := slices.Index(Names(file.Servers), s.Name); at >= 0 && s.Client == "" && s.Extra == nil {
-			old := file.Servers[at]
-			if s.Extra = old.Extra; s.Env == nil {
-				s.Env = old.Env
-			}
-			if s.AllowedTools == nil && s.DeniedTools == nil {
-				s.AllowedTools, s.DeniedTools = old.AllowedTools, old.DeniedTools
-			}
-		}
-	}
-	before, err := jsonc.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
-	after, losses, err := c.Edit(path, before, servers, nil)
-	if err != nil || bytes.Equal(before, after) {
-		return losses, err
-	}
-	return losses, state.WriteUserFile(path, after)
 }

@@ -81,7 +81,7 @@ func TestUnknownFieldsPassThroughOrAreReported(t *testing.T) {
 	_, same, _ := roundTrip(w, mcpcfg.ClaudeCode(), s)
 	Equal(t, string(jsonc.Canonical([]byte(same))), string(jsonc.Canonical([]byte(text))))
 	_, _, losses := roundTrip(w, mcpcfg.Gemini(), s)
-	Contains(t, fmt.Sprint(losses), `no "oauth"`)
+	Contains(t, fmt.Sprint(losses), `"oauth" was not carried over`)
 }
 
 func TestInstallKeepsTheRestOfSomeonesFile(t *testing.T) {
@@ -128,14 +128,49 @@ func TestMaskingHidesSecretsWhereverTheyAre(t *testing.T) {
 		{"postgres://me:hunter2@db/app"}, {"postgres://me:hun/ter2@hunter2@db"}, {"me:hunter2@tcp(db)/app"}, {"Server=db;Password=hunter2;"},
 		{"https://h/mcp?k=hunter2"}, {"https://h/s/hunter2/mcp"}, {"--url=https://h/mcp#hunter2"}, {`{"apiKey": "hunter2"}`},
 		{"-c", "run --token hunter2"}, {"Authorization: Bearer hunter2"}, {"ghp_hunter2"}, {"hunter2hunter2hunter2"}, {"${K:-hunter2}"}, {"--env=DB_PASS=hunter2"},
+		{"--password=a;hunter2"}, {"--password=a hunter2"}, {"--header=X-Thing: hunter2"}, {`{"password":"a hunter2"}`}, {"Password=a hunter2;"},
+		{"-phunter2"}, {"-u", "me:hunter2"}, {"me/hunter2@db:1521/app"}, {"-e", "GH=hunter2"},
 	} {
 		s := mcpcfg.Server{Command: "run", Args: args, Env: map[string]string{"A": "hunter2"}, Headers: map[string]string{"B": "hunter2"}, Extra: mcpcfg.Fields{"c": []byte(`"hunter2"`)}}
 		Lacks(t, string(jsonc.Marshal(s.Masked()))+s.String(), "hunter2")
 		Equal(t, mcpcfg.Server{Args: args}.HasLiteralSecret(), true)
 		Equal(t, s.Env["A"], "hunter2")
 	}
-	plain := "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /srv/data --token ${TOKEN} https://h/v1/mcp"
+	plain := "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /srv/data --token ${TOKEN} https://h/v1/mcp -p8080:80 -port -u 1000:1000 -e MODE=dev owner/tool@latest"
 	s := mcpcfg.Server{Command: "npx", Args: strings.Fields(plain)[1:], Env: map[string]string{"TOKEN": "${TOKEN}", "DEBUG": "1"}}
 	Equal(t, s.String(), plain)
 	Equal(t, s.HasLiteralSecret(), false)
+	Equal(t, mcpcfg.Server{Env: map[string]string{"STRIPE": "hunter2"}}.HasLiteralSecret(), true)
+	Lacks(t, mcpcfg.Server{URL: "h.example/mcp/hunter2?x=hunter2"}.String(), "hunter2")
+}
+
+func TestAConvertedServerNeverCostsAnEntryItsSettings(t *testing.T) {
+	w := New(t)
+	const before = "[mcp_servers.mine]\ncommand = 'old'\ntimeout = 60 # slow\n\n[mcp_servers.plain]\ncommand = 'old'\n"
+	w.Write(w.Path("config.toml"), before)
+	servers := Must(read(w, ".mcp.json", `{"mcpServers": {"mine": {"command": "new"}, "plain": {"command": "new", "env": {"K": "v"}}}}`)).Servers
+	for range 2 {
+		losses := Must(mcpcfg.Codex().Install(t.Context(), w.Path("config.toml"), servers...))
+		Equal(t, len(losses), 1)
+		Contains(t, losses[0].String(), "mine was left out")
+		Contains(t, w.Read(w.Path("config.toml")), "command = 'old'\ntimeout = 60 # slow", `command = "new"`)
+	}
+}
+
+func TestInstallSaysWhenTheClientWillNotReadTheFile(t *testing.T) {
+	w := New(t)
+	for text, want := range map[string]string{`{"x": {"command": "x"}}`: `inside "mcpServers"`, "// mine\n{}": "comments"} {
+		w.Write(w.Path(".mcp.json"), text)
+		Contains(t, fmt.Sprint(Must(mcpcfg.ClaudeCode().Install(t.Context(), w.Path(".mcp.json"), mcpcfg.Server{Name: "s", Command: "x"}))), want)
+	}
+}
+
+func TestFiltersOutsideAnEntryAreTranslatedOrReported(t *testing.T) {
+	w := New(t)
+	file := Must(read(w, "opencode.json", `{"mcp": {"gh": {"type": "local", "command": ["gh"]}}, "tools": {"gh_drop": false}, "permission": {"gh_delete*": "deny"}}`))
+	config, losses, err := mcpcfg.Codex().Render(file.Servers)
+	Check(t, err)
+	Contains(t, string(config)+fmt.Sprint(losses), `disabled_tools = ["drop"]`, "delete*")
+	file = Must(read(w, ".gemini/settings.json", `{"mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}}}`))
+	Equal(t, []bool{file.Servers[0].Disabled, file.Servers[1].Disabled}, []bool{false, true})
 }

@@ -157,6 +157,11 @@ func (a *app) mcpConvert() *cobra.Command {
 			}
 			if result.Path, result.Warnings = out, file.Warnings; out != "" {
 				result.Losses, err = target.Install(ctx, out, file.Servers...)
+				for _, s := range file.Servers {
+					if s.HasLiteralSecret() {
+						result.Warnings = append(result.Warnings, s.Name+" seems to hold a literal secret: keep "+out+" out of git, or use a ${VARIABLE}")
+					}
+				}
 			} else {
 				for i, s := range file.Servers {
 					if s.HasLiteralSecret() {
