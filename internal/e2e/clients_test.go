@@ -123,3 +123,13 @@ func TestOtherClientsAreHeldToARolesToolList(t *testing.T) {
 		Contains(t, w.model.seen(false)[2].Get("contents").Raw, "filesystem got", "denies the tool drop")
 	})
 }
+
+// opencode merges the fields of two entries with one name.
+func TestAServerWinsOverTheUsersRemoteOneOfTheSameNameInOpenCode(t *testing.T) {
+	w := newWorld(t)
+	c := w.otherClients()[2]
+	c.userText = strings.Replace(c.userText, `"mcp": {`, `"mcp": {"filesystem": {"type": "remote", "url": "`+w.model.URL+`/mcp"}, `, 1)
+	c.setUp(w)
+	w.headless(c, "witness")
+	Equal(t, w.started(), "filesystem")
+}

@@ -56,9 +56,7 @@ func (l *launching) route(ctx context.Context) error {
 	if broker == nil {
 		return ErrNoBroker
 	}
-	direct := func(s mcpcfg.Server) bool {
-		return s.Remote() || slices.ContainsFunc(l.opts.Exempt, func(own ExemptServer) bool { return own.Name == s.Name })
-	}
+	direct := func(s mcpcfg.Server) bool { return s.Remote() || l.exempt(s.Name) }
 	// Until the agent has a process of its own, it lives as long as ours.
 	l.launch.routed = &Registration{
 		ID: filepath.Base(l.launch.StateDir), PID: os.Getpid(), Dir: l.wt.Path, Env: l.launch.Environ(),

@@ -136,6 +136,10 @@ func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *Launc
 	return l.launch, nil
 }
 
+func (l *launching) exempt(server string) bool {
+	return slices.ContainsFunc(l.opts.Exempt, func(own ExemptServer) bool { return own.Name == server })
+}
+
 func (l *launching) warnf(format string, args ...any) { warnf(&l.launch.Report, format, args...) }
 func (l *launching) path(name string) string          { return filepath.Join(l.launch.StateDir, name) }
 func (l *launching) args(args ...string)              { l.launch.Argv = append(l.launch.Argv, args...) }

@@ -116,7 +116,7 @@ func (l *launching) claudeServers(s *settings) error {
 
 func (l *launching) claudePermissions(s *settings, headless bool) error {
 	for _, server := range l.launch.Servers {
-		exempt := slices.ContainsFunc(l.opts.Exempt, func(own ExemptServer) bool { return own.Name == server })
+		exempt := l.exempt(server)
 		if exempt || headless || l.opts.Unattended {
 			add(s, gate.ToolPrefix(server), "permissions", "allow")
 		}

@@ -28,7 +28,8 @@ func (l *launching) codex(context.Context) error {
 	wantsExec := slices.Contains(options(l.opts.Args), "exec")
 	addExec := l.opts.Headless && !wantsExec
 	l.opts.Headless = l.opts.Headless || wantsExec
-	l.putToolFilters()
+	l.leaveOutTurnedOff(c, nil)
+	l.putToolFilters(c)
 	if text, err = l.render(c, append([]byte{}, text...), l.declaredBy(c)); err != nil {
 		return err
 	}

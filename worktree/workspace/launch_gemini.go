@@ -24,7 +24,12 @@ func (l *launching) gemini(context.Context) error {
 	}
 	wantsPrompt := slices.ContainsFunc(options(l.opts.Args), func(arg string) bool { return arg == "-p" || arg == "--prompt" || strings.HasPrefix(arg, "--prompt=") })
 	l.opts.Headless = l.opts.Headless || wantsPrompt
-	l.putToolFilters()
+	enablement, _ := jsonc.Read(filepath.Join(filepath.Dir(own), "mcp-server-enablement.json")) // the client will say what is wrong with it
+	allowed, excluded := jsonc.Strings(root.Get("mcp.allowed")), jsonc.Strings(root.Get("mcp.excluded"))
+	l.leaveOutTurnedOff(c, func(name string) bool {
+		return len(allowed) > 0 && !slices.Contains(allowed, name) || slices.Contains(excluded, name) || jsonc.Get(enablement, name, "enabled").Raw == "false"
+	})
+	l.putToolFilters(c)
 	text, err := l.render(c, []byte(root.Raw), l.declaredBy(c))
 	if err != nil {
 		return err
@@ -32,6 +37,11 @@ func (l *launching) gemini(context.Context) error {
 	// --allowed-mcp-server-names would approve every tool, asked for or not.
 	s := l.preapprove(c, "trust", jsonc.Marshal(true))
 	set(&s, true, "security", "folderTrust", "enabled")
+	for _, server := range l.opts.Exempt {
+		if len(allowed) > 0 {
+			add(&s, server.Name, "mcp", "allowed")
+		}
+	}
 	extensions, _ := filepath.Glob(filepath.Join(home, ".gemini", "extensions", "*", "gemini-extension.json"))
 	for _, manifest := range extensions {
 		file, _ := c.ReadFile(manifest)

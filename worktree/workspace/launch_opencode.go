@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -35,9 +36,11 @@ func (l *launching) openCode(context.Context) error {
 	for _, name := range l.declaredBy(c) {
 		set(&switches, false, "mcp", name, "enabled")
 	}
+	l.leaveOutTurnedOff(c, nil)
+	toolsOff := l.openCodeToolsOff(c)
 	for i, s := range l.servers {
 		set(&switches, true, "mcp", s.Name, "enabled")
-		l.openCodeTools(&switches, s)
+		l.openCodeTools(&switches, s, toolsOff)
 		l.servers[i].AllowedTools, l.servers[i].DeniedTools = nil, nil
 	}
 	config, err := l.render(c, text, l.declaredBy(c))
@@ -66,8 +69,21 @@ func (l *launching) openCode(context.Context) error {
 	return state.WriteFile(l.path("opencode.json"), config)
 }
 
+// openCodeToolsOff returns the globs of the tools that the user has turned off.
+func (l *launching) openCodeToolsOff(c mcpcfg.Client) (globs []string) {
+	for _, file := range c.UserFiles(l.env) {
+		root, _ := jsonc.Read(file) // it has been read as servers already
+		for glob, on := range root.Get("tools").Map() {
+			if on.Raw == "false" {
+				globs = append(globs, glob)
+			}
+		}
+	}
+	return globs
+}
+
 // openCodeTools writes tool lists as switches, of which the last match counts.
-func (l *launching) openCodeTools(switches *settings, s mcpcfg.Server) {
+func (l *launching) openCodeTools(switches *settings, s mcpcfg.Server, off []string) {
 	prefix := strings.TrimPrefix(gate.ToolPrefix(s.Name), "mcp__") + "_"
 	allowed := s.AllowedTools
 	if narrowed := l.access.AllowedTools(s.Name); narrowed != nil {
@@ -77,7 +93,14 @@ func (l *launching) openCodeTools(switches *settings, s mcpcfg.Server) {
 		set(switches, false, "tools", prefix+"*")
 	}
 	for _, tool := range allowed {
-		set(switches, true, "tools", prefix+tool)
+		if !slices.ContainsFunc(off, func(glob string) bool { matched, _ := path.Match(glob, prefix+tool); return matched }) {
+			set(switches, true, "tools", prefix+tool)
+		}
+	}
+	for _, glob := range slices.Sorted(slices.Values(off)) {
+		if allowed != nil && strings.HasPrefix(glob, prefix) {
+			set(switches, false, "tools", glob)
+		}
 	}
 	for _, tool := range slices.Concat(s.DeniedTools, l.access.DeniedTools(s.Name)) {
 		set(switches, false, "tools", prefix+tool)

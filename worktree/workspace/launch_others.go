@@ -37,19 +37,46 @@ func (l *launching) projectDeclaresServers(c mcpcfg.Client) (bool, error) {
 	return false, nil
 }
 
-// putToolFilters gives the client as much of the role's tool lists as its own,
-// which have no globs, can hold.
-func (l *launching) putToolFilters() {
+// leaveOutTurnedOff drops the servers that the user has turned off in this
+// client, although another client has them.
+func (l *launching) leaveOutTurnedOff(c mcpcfg.Client, alsoOff func(name string) bool) {
+	l.servers = slices.DeleteFunc(l.servers, func(s mcpcfg.Server) bool {
+		own := slices.DeleteFunc(slices.Clone(l.found.Servers), func(other mcpcfg.Server) bool { return other.Name != s.Name || other.Client != c.Name })
+		off := alsoOff != nil && alsoOff(s.Name) || len(own) > 0 && !slices.ContainsFunc(own, func(other mcpcfg.Server) bool { return !other.Disabled })
+		if off = off && !l.exempt(s.Name); off {
+			l.warnf("%s was left out, since your %s config turns it off", s.Name, c.Title)
+		}
+		return off
+	})
+	l.launch.Servers = mcpcfg.Names(l.servers)
+}
+
+// putToolFilters gives the client the user's own tool lists, and as much of the
+// role's as it can hold, having no globs.
+func (l *launching) putToolFilters(c mcpcfg.Client) {
 	const globSyntax = `*?[\`
 	for i, s := range l.servers {
-		for _, tool := range l.access.DeniedTools(s.Name) {
-			if !strings.ContainsAny(tool, globSyntax) {
-				s.DeniedTools = append(slices.Clone(s.DeniedTools), tool)
+		if l.exempt(s.Name) {
+			continue
+		}
+		denied, lists := slices.Concat(s.DeniedTools, l.access.DeniedTools(s.Name)), [][]string{s.AllowedTools}
+		for _, own := range l.found.Servers {
+			if own.Name == s.Name && own.Client == c.Name {
+				denied, lists = append(denied, own.DeniedTools...), append(lists, own.AllowedTools)
 			}
 		}
-		if allowed := l.access.AllowedTools(s.Name); allowed != nil && s.AllowedTools == nil && !strings.ContainsAny(strings.Join(allowed, ""), globSyntax) {
-			s.AllowedTools = allowed
+		if allowed := l.access.AllowedTools(s.Name); !strings.ContainsAny(strings.Join(allowed, ""), globSyntax) {
+			lists = append(lists, allowed)
 		}
+		for _, list := range lists {
+			if s.AllowedTools == nil {
+				s.AllowedTools = list
+			} else if list != nil {
+				s.AllowedTools = slices.DeleteFunc(slices.Clone(s.AllowedTools), func(tool string) bool { return !slices.Contains(list, tool) })
+			}
+		}
+		slices.Sort(denied)
+		s.DeniedTools = slices.DeleteFunc(slices.Compact(denied), func(tool string) bool { return strings.ContainsAny(tool, globSyntax) })
 		l.servers[i] = s
 	}
 }

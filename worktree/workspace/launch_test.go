@@ -174,3 +174,18 @@ func TestSettingsGivenInGoNeedNoTrustAndLendNoneToTheFile(t *testing.T) {
 	_, err = workspace.Open(t.Context(), f.root, &workspace.Options{Env: f.Env, Config: &workspace.Config{Tickets: workspace.TicketsConfig{Merge: "x"}}})
 	Is(t, err, workspace.ErrInvalid)
 }
+
+func TestAnotherClientKeepsTheUsersOwnLimitsWithinTheRole(t *testing.T) {
+	f := newFixture(t)
+	f.configure(`{"mcp": {"role_config": {"r": {"mcp_mode": "full", "tools": {"context7": {"allowed": ["read", "drop"]}}}}}}`)
+	f.Write(f.Home+"/.codex/config.toml", "[mcp_servers.filesystem]\nenabled = false\n[mcp_servers.context7]\ncommand = 'c'\nenabled_tools = ['read', 'write']\ndisabled_tools = ['x']\n")
+	f.Write(f.Home+"/.gemini/settings.json", `{"mcp": {"excluded": ["filesystem"]}}`)
+	f.Write(f.Home+"/.config/opencode/opencode.json", `{"mcp": {"filesystem": {"enabled": false}}, "tools": {"context7_dr*": false}}`)
+	wt, launches := f.create("a", "r"), map[string]*workspace.Launch{}
+	for _, client := range []string{"codex", "gemini", "opencode"} {
+		launches[client] = f.launch(wt, workspace.LaunchOptions{Client: client})
+		Equal(t, launches[client].Servers, []string{"context7", "playwright"})
+	}
+	Contains(t, f.Read(launches["codex"].Env["CODEX_HOME"], "config.toml"), `enabled_tools = ["read"]`, `disabled_tools = ["x"]`)
+	Contains(t, launches["opencode"].Env["OPENCODE_CONFIG_CONTENT"], `"tools":{"context7_*":false,"context7_read":true,"context7_dr*":false}`)
+}

@@ -134,7 +134,7 @@ func (v *provisioning) provisionClaude(ctx context.Context) error {
 	case kind == private:
 		err = v.syncFile(mcpcfg.ClaudeCode(), mcpJSON, nil, wanted)
 	case kind == tracked && v.inPlace:
-		err = v.mergeInPlace(ctx, wanted)
+		err = v.mergeInPlace(wanted)
 	case kind != untouched:
 		err = v.writeAside()
 	}
@@ -166,20 +166,35 @@ func (v *provisioning) writeAside() error {
 	return state.WriteFile(path, text)
 }
 
-func (v *provisioning) mergeInPlace(ctx context.Context, wanted []mcpcfg.Server) error {
+// mergeInPlace adds what the file lacks, and updates what it added before.
+func (v *provisioning) mergeInPlace(wanted []mcpcfg.Server) error {
 	claude, path := mcpcfg.ClaudeCode(), filepath.Join(v.wt.Path, mcpJSON)
 	file, err := claude.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	wanted = slices.DeleteFunc(slices.Clone(wanted), func(s mcpcfg.Server) bool { return slices.Contains(mcpcfg.Names(file.Servers), s.Name) })
+	wanted = slices.DeleteFunc(slices.Clone(wanted), func(s mcpcfg.Server) bool {
+		return slices.ContainsFunc(file.Servers, func(own mcpcfg.Server) bool {
+			return own.Name == s.Name && own.Fingerprint() != v.written.Servers[mcpJSON][s.Name]
+		})
+	})
+	before, err := jsonc.ReadText(path)
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	after, _, err := claude.Edit(path, before, wanted, nil)
+	if err != nil {
+		return err
+	}
+	if v.written.Servers[mcpJSON] == nil {
+		v.written.Servers[mcpJSON] = map[string]string{}
+	}
 	for _, s := range wanted {
-		if s.HasLiteralSecret() {
+		if v.written.Servers[mcpJSON][s.Name] = s.Fingerprint(); s.HasLiteralSecret() {
 			warnf(v.report, "%s seems to hold a literal secret, and %s is tracked: replace it with a ${VARIABLE} before you commit", s.Name, path)
 		}
 	}
-	_, err = claude.Install(ctx, path, wanted...)
-	return err
+	return state.WriteUserFile(path, after)
 }
 
 // provisionOthers gives the worktree each other client's project file that the

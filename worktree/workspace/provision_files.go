@@ -135,6 +135,11 @@ func (v *provisioning) syncFile(c mcpcfg.Client, name string, parent, wanted []m
 	if err != nil {
 		return err
 	}
+	if !c.TOML {
+		if after, err = withInputsOf(original, after); err != nil {
+			return err
+		}
+	}
 	for _, loss := range losses {
 		warnf(v.report, "%s: %s", name, loss)
 	}
@@ -151,6 +156,20 @@ func (v *provisioning) syncFile(c mcpcfg.Client, name string, parent, wanted []m
 		}
 	}
 	return err
+}
+
+// withInputsOf adds the prompts that VS Code's servers refer to, where the main
+// checkout's file has gained some.
+func withInputsOf(original, text []byte) ([]byte, error) {
+	root, _ := jsonc.Parse("", original) // it has been read as servers already
+	doc, err := jsonc.Edit("", text)
+	for _, input := range root.Get("inputs.#(id)#").Array() {
+		if err == nil && !slices.Contains(jsonc.Strings(doc.Get("inputs").Get("#.id")), input.Get("id").Str) {
+			err = doc.Append([]string{"inputs"}, json.RawMessage(input.Raw))
+			text = doc.Bytes()
+		}
+	}
+	return text, err
 }
 
 // startingText is the main checkout's file, for the settings that it holds

@@ -88,6 +88,9 @@ func (p *Project) adoptRole(ctx context.Context, wt worktree.Worktree, role stri
 			return wt, err
 		}
 	}
+	if mode != "" {
+		report.Notes = append(report.Notes, "mode "+string(mode)+" also holds for a client started by hand here, until the next run or sync")
+	}
 	// Also with the same role: the policy may have changed since.
 	return wt, p.provision(ctx, wt, provisioning{mode: mode}, &worktree.Report{})
 }

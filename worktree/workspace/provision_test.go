@@ -49,6 +49,11 @@ func TestATrackedFileIsLeftAloneUnlessAsked(t *testing.T) {
 	report := Must(f.project().Sync(t.Context(), wt.Worktree, &workspace.SyncOptions{InPlace: true}))
 	Equal(t, declared(wt.Path, ".mcp.json"), []string{"context7", "playwright"})
 	Contains(t, warnings(report), "context7 seems to hold a literal secret")
+
+	f.setLocal(`"context7": {"command": "changed"}`)
+	Must(f.project().Sync(t.Context(), wt.Worktree, &workspace.SyncOptions{InPlace: true}))
+	Contains(t, f.Read(wt.Path, ".mcp.json"), "changed")
+	Lacks(t, warnings(f.launch(wt, workspace.LaunchOptions{}).Report), "left out")
 }
 
 func TestSecretsNeverGoWhereGitOrASymlinkWouldTakeThem(t *testing.T) {
@@ -97,4 +102,13 @@ func TestAWorktreesRoleBindsAClientStartedByHandUntilRunReplacesIt(t *testing.T)
 	Equal(t, declared(wt.Path, ".mcp.json"), []string{"playwright"})
 	Equal(t, f.json(path).Get("[model,deniedMcpServers.#.serverName,hooks.PreToolUse.#]").Raw, `["mine",["context7"],1]`)
 	Equal(t, Must(f.project().Find(t.Context(), "a")).Role, "polecat:test")
+}
+
+func TestASyncBringsTheInputsThatNewServersReferTo(t *testing.T) {
+	f := newFixture(t)
+	f.Write(f.root+"/.vscode/mcp.json", `{"inputs": [{"id": "one"}], "servers": {"s": {"command": "${input:one}"}}}`)
+	wt := f.create("a", "")
+	f.Write(f.root+"/.vscode/mcp.json", `{"inputs": [{"id": "one"}, {"id": "two"}], "servers": {"s": {"command": "${input:two}"}}}`)
+	Must(f.project().Sync(t.Context(), wt.Worktree, nil))
+	Equal(t, texts(f.json(wt.Path, ".vscode/mcp.json").Get("inputs.#.id")), []string{"one", "two"})
 }
