@@ -16,7 +16,7 @@ import (
 const posixFunction = `coppice() {
   if [ "$1" = switch ] && [ $# -eq 2 ] && [ "${2#-}" = "$2" ]; then
     local dir
-    dir=$(command coppice "$@") && cd -- "$dir"
+    dir=$(command coppice "$@") && cd -- "$dir" && printf '%s\n' "$dir"
   else
     command coppice "$@"
   fi
@@ -25,7 +25,7 @@ const posixFunction = `coppice() {
 
 const fishFunction = `function coppice
   if test (count $argv) -eq 2; and test "$argv[1]" = switch; and not string match -q -- '-*' $argv[2]
-    set -l dir (command coppice $argv); and cd $dir
+    set -l dir (command coppice $argv); and cd $dir; and echo $dir
   else
     command coppice $argv
   end

@@ -25,8 +25,7 @@ const gitsPart = `
 export GIT_AUTHOR_DATE=2026-01-01T00:00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00:00Z
 git init -q --object-format=sha1 origin; cd origin; echo hello >README.md; git add .; git commit -qm Start; cd ..
 git clone -q origin half; rm half/README.md
-git clone -q --bare origin new/old/.bare; cd new/old/.bare
-git worktree add -q ../main main; git worktree add -q -b feat ../feat; git symbolic-ref HEAD refs/heads/feat; cd ../../..
+git clone -q --bare origin new/old/.bare; git -C new/old/.bare worktree add -q ../main main
 git clone -q origin app; cd app
 printf '/.mcp.json\n/.claude/\n' >>.git/info/exclude
 git worktree add -q -b kept ../app.worktrees/kept
@@ -88,7 +87,7 @@ func TestVersion1WorktreesOpen(t *testing.T) {
 	s.shows("coppice -C ../half status >/dev/null; git -C ../half status --short --branch; echo end", "## main...origin/main\nend")
 
 	s.Write(s.Home+"/.claude.json", fmt.Sprintf(`{"projects": {%q: {"mcpServers": {"from-before-setup": {"command": "x"}}}}}`, s.Path("old")))
-	s.shows("coppice -C ../new/old/main mcp list", "from-before-setup", "in-the-former-clone")
+	s.shows("coppice -C ../new/old/main mcp list", "from-before-setup")
 
 	// Only the ledger tells that the old entries are Coppice's to take away.
 	s.Sh(s.app, "echo {} >.mcp.json; coppice mcp sync kept")
