@@ -6,7 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
@@ -61,16 +64,23 @@ func (d dirStore) Get(_ context.Context, id string) (Ticket, error) {
 	return t, err
 }
 
-func (d dirStore) List(ctx context.Context) (all []Ticket, err error) {
-	var damaged []error
-	for _, id := range state.Names(string(d), ".json") {
-		if t, err := d.Get(ctx, id); err == nil {
-			all = append(all, t)
-		} else if !errors.Is(err, ErrNotFound) {
-			damaged = append(damaged, fault.Errorf(ErrDamaged, "%w", err))
-		}
+func (d dirStore) List(ctx context.Context) ([]Ticket, error) {
+	ids := state.Names(string(d), ".json")
+	all, damaged := make([]Ticket, len(ids)), make([]error, len(ids))
+	var readers sync.WaitGroup
+	for first, step := 0, runtime.GOMAXPROCS(0); first < min(step, len(ids)); first++ {
+		readers.Go(func() {
+			for i := first; i < len(ids); i += step {
+				if t, err := d.Get(ctx, ids[i]); err == nil {
+					all[i] = t
+				} else if !errors.Is(err, ErrNotFound) {
+					damaged[i] = fault.Errorf(ErrDamaged, "%w", err)
+				}
+			}
+		})
 	}
-	return all, fault.Join(damaged...)
+	readers.Wait()
+	return slices.DeleteFunc(all, func(t Ticket) bool { return t.ID == "" }), fault.Join(damaged...)
 }
 
 func (d dirStore) Update(ctx context.Context, id string, change func(*Ticket) error) error {
