@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
@@ -18,7 +19,12 @@ import (
 const inSubmodule = " in submodule "
 
 // inspect finds the work that exists only in a worktree.
-func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) {
+func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
+	defer func() { // no lock is held, since this is slow
+		if err != nil && (!state.Exists(wt.gitDir) || !wt.Missing && !state.Exists(wt.Path)) {
+			err = fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
+		}
+	}()
 	unsaved := &UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir), Locked: wt.Locked, LockReason: wt.LockReason, Agents: wt.agents()}
 	repos := moduleGitDirs(wt.gitDir)
 	if !wt.Missing {
@@ -32,7 +38,6 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) 
 	if wt.Detached && wt.Commit != "" {
 		tips = append(tips, wt.Commit)
 	}
-	var err error
 	if unsaved.Commits, err = r.unreachable(ctx, tips); err != nil {
 		return nil, err
 	}

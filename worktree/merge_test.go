@@ -148,3 +148,14 @@ func TestASecondSquashThatUndoesTheFirstIsNotSilent(t *testing.T) {
 	f.Sh(path, "git rm -q file; git commit -qm undo")
 	Contains(t, Must(f.Merge(t.Context(), "a", squash)).Warnings[0], "cancel out")
 }
+
+func TestAWorktreeThatGoesInMidMergeIsARefusalToTryAgain(t *testing.T) {
+	f := newFixture(t)
+	path, git := f.create("a"), Need(t, "git")
+	f.Commit(path, "file", "x")
+	f.Write(f.Path("bin", "git"), fmt.Sprintf("#!/bin/sh\n[ $1 != status ] || rm -r '%s/.git/worktrees/a' '%s'\nexec '%s' \"$@\"\n", f.root, path, git))
+	f.reopen(f.root, worktree.Options{Env: f.Env.With("PATH=" + f.Path("bin") + ":" + f.Env.Get("PATH"))})
+	_, err := f.Merge(t.Context(), "a", nil)
+	Is(t, err, worktree.ErrBusy)
+	Equal(t, Must(f.Merge(t.Context(), "a", nil)).Landed, true)
+}
