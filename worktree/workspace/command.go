@@ -111,6 +111,7 @@ func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *Launc
 	if wt, err = p.Find(ctx, wt.Path); err != nil {
 		return nil, err
 	}
+	defer explainIfRemoved(wt, &err)
 	l := &launching{Project: p, opts: *cmp.Or(opts, &LaunchOptions{}), wt: wt}
 	l.opts.Client, l.opts.ConfigDir = p.clientName(l.opts.Client), cmp.Or(l.opts.ConfigDir, p.config.Agent.ConfigDir)
 	l.opts.Role = cmp.Or(l.opts.Role, wt.Role, roles.FromEnv(p.env))

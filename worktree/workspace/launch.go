@@ -66,6 +66,14 @@ func (p *Project) newLaunch(ctx context.Context, wt worktree.Worktree) (*Launch,
 	return l, os.MkdirAll(l.StateDir, 0o700)
 }
 
+// explainIfRemoved replaces whatever error came of another process removing the
+// worktree in mid-launch.
+func explainIfRemoved(wt worktree.Worktree, err *error) {
+	if *err != nil && !errors.Is(*err, syscall.ESRCH) && !state.Exists(wt.Path) {
+		*err = fault.Errorf(worktree.ErrNotFound, "another process removed %s meanwhile", wt.Path)
+	}
+}
+
 // DiscardLaunch deletes what a launch saved, given its [Launch.StateDir]. It is
 // [Launch.Close] for a host that has restarted since.
 func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error) {
@@ -106,6 +114,7 @@ func (l *Launch) Program() (string, error) {
 // Started ties the launch to its agent's process: the worktree is leased to it,
 // and its servers in the gateway end when it does.
 func (l *Launch) Started(ctx context.Context, pid int) (err error) {
+	defer explainIfRemoved(l.wt, &err)
 	process, err := proc.Identify(pid)
 	if err != nil {
 		return err

@@ -1,7 +1,9 @@
 package workspace_test
 
 import (
+	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -188,4 +190,17 @@ func TestAnotherClientKeepsTheUsersOwnLimitsWithinTheRole(t *testing.T) {
 	}
 	Contains(t, f.Read(launches["codex"].Env["CODEX_HOME"], "config.toml"), `enabled_tools = ["read"]`, `disabled_tools = ["x"]`)
 	Contains(t, launches["opencode"].Env["OPENCODE_CONFIG_CONTENT"], `"tools":{"context7_*":false,"context7_read":true,"context7_dr*":false}`)
+}
+
+func TestALaunchWhoseWorktreeGoesMeanwhileSaysSo(t *testing.T) {
+	f := newFixture(t)
+	f.configure(`{"mcp": {"gateway": true}}`)
+	wt, broker := f.create("a", ""), workspacemock.NewMockBroker(gomock.NewController(t))
+	broker.EXPECT().Register(gomock.Any(), gomock.Any()).DoAndReturn(func(context.Context, workspace.Registration) (workspace.Route, error) {
+		f.Git(f.root, "worktree", "remove", wt.Path)
+		return workspace.Route{}, fs.ErrNotExist
+	})
+	broker.EXPECT().Release(gomock.Any(), gomock.Any())
+	_, err := f.open(workspace.Options{Broker: broker}).Command(t.Context(), wt.Worktree, nil)
+	Is(t, err, worktree.ErrNotFound)
 }
