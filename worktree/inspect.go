@@ -21,7 +21,7 @@ const inSubmodule = " in submodule "
 // inspect finds the work that exists only in a worktree.
 func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
 	defer func() { // no lock is held, since this is slow
-		if err != nil && (!state.Exists(wt.gitDir) || !wt.Missing && !state.Exists(wt.Path)) {
+		if err != nil && (!wt.registered() || !wt.Missing && !state.Exists(wt.Path)) {
 			err = fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
 		}
 	}()

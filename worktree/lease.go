@@ -28,7 +28,7 @@ func (r *Repo) Lease(ctx context.Context, wt Worktree, pid int, owner string) (r
 	}
 	path := filepath.Join(wt.StateDir(), "leases", strconv.Itoa(pid)+".json")
 	err = r.locked(ctx, func() error {
-		if !state.Exists(wt.gitDir) || !state.Exists(wt.Path) {
+		if !wt.registered() || !state.Exists(wt.Path) {
 			return &NotFoundError{Name: wt.Path}
 		}
 		return state.Write(path, lease{process, owner})

@@ -51,6 +51,10 @@ func (w Worktree) Slug() string {
 // the worktree goes, and nothing in it can be committed. It may not exist yet.
 func (w Worktree) StateDir() string { return layout.PrivateState(w.gitDir) }
 
+// registered reports whether git still has this worktree. Its git directory alone
+// proves nothing: a late write to [Worktree.StateDir] makes that again.
+func (w Worktree) registered() bool { return state.Exists(filepath.Join(w.gitDir, "HEAD")) }
+
 // Status summarises a repository.
 type Status struct {
 	// Enabled means that the repository is bare or has linked worktrees.

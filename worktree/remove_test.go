@@ -1,9 +1,11 @@
 package worktree_test
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -261,3 +263,26 @@ func TestAKilledGitsLockOnOurOwnRefDoesNotStopARestore(t *testing.T) {
 	f.Write(f.root+"/.git/refs/coppice/trash/"+id+"/0.lock", "")
 	Equal(t, Must(f.Restore(t.Context(), "a", nil)).Branch, "a")
 }
+
+func TestAStaleRemoveLeavesAWorktreeThatWasRestoredMeanwhile(t *testing.T) {
+	f := newFixture(t)
+	wt, other := Must(f.Create(t.Context(), "a", nil)), f.Repo
+	rival := func() {
+		Must(other.Remove(t.Context(), "a", nil))
+		Must(other.Restore(t.Context(), "a", nil))
+		f.Write(wt.StateDir()+"/late", "")
+	}
+	// This git call comes after the remove has inspected, and before it takes the lock.
+	var once sync.Once
+	f.reopen(f.root, worktree.Options{Logger: slog.New(slog.NewTextHandler(writerFunc(func(line string) {
+		if strings.Contains(line, "command=for-each-ref") {
+			once.Do(rival)
+		}
+	}), &slog.HandlerOptions{Level: slog.LevelDebug}))})
+	Is(t, f.remove("a", worktree.RemoveOptions{DeleteBranch: true}), worktree.ErrNotFound)
+	Equal(t, f.Read(Must(f.Find(t.Context(), "a")).Path, "README.md"), "hello\n")
+}
+
+type writerFunc func(string)
+
+func (w writerFunc) Write(p []byte) (int, error) { w(string(p)); return len(p), nil }

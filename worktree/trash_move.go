@@ -20,7 +20,7 @@ import (
 // so it is quick and a busy writer cannot make it fail half way. The caller
 // holds the lock.
 func (r *Repo) moveToTrash(ctx context.Context, wt Worktree, unsaved bool, deleteBranchAt string) (id string, err error) {
-	if !state.Exists(wt.gitDir) {
+	if !wt.registered() {
 		return "", &NotFoundError{Name: wt.Path}
 	}
 	id = state.NewID()

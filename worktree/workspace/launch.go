@@ -69,9 +69,14 @@ func (p *Project) newLaunch(ctx context.Context, wt worktree.Worktree) (*Launch,
 // explainIfRemoved replaces whatever error came of another process removing the
 // worktree in mid-launch.
 func explainIfRemoved(wt worktree.Worktree, err *error) {
-	if *err != nil && !errors.Is(*err, syscall.ESRCH) && !state.Exists(wt.Path) {
+	if *err != nil && !errors.Is(*err, syscall.ESRCH) && (!state.Exists(wt.Path) || orphaned(wt.StateDir())) {
 		*err = fault.Errorf(worktree.ErrNotFound, "another process removed %s meanwhile", wt.Path)
 	}
+}
+
+// orphaned reports whether a worktree's state has outlived its git directory.
+func orphaned(stateDir string) bool {
+	return !state.Exists(filepath.Join(stateDir, "..", "..", "HEAD"))
 }
 
 // DiscardLaunch deletes what a launch saved, given its [Launch.StateDir]. It is
@@ -88,6 +93,11 @@ func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error
 	err = errors.Join(err, os.RemoveAll(stateDir))
 	if started && !slices.ContainsFunc(state.Names(launches, ""), func(id string) bool { return state.Exists(filepath.Join(launches, id, "owner.json")) }) {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(filepath.Dir(launches), grantsName)))
+	}
+	if orphaned(filepath.Dir(launches)) { // the launch made these folders again after a remove
+		for dir := launches; filepath.Base(dir) != "worktrees" && os.Remove(dir) == nil; {
+			dir = filepath.Dir(dir)
+		}
 	}
 	return errors.Join(err, p.dropIdleRoleDirs(ctx))
 }
