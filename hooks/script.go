@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/coppice/coppice/internal/shell"
 )
 
 // valuePrefix starts the names of the variables that carry values. A script
@@ -95,7 +97,7 @@ func quote(word string) string {
 	if quoted, err := syntax.Quote(word, syntax.LangPOSIX); err == nil {
 		return quoted
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return shell.Quote(word)
 }
 
 func misplaced(where string) error {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/shell"
 )
 
 // Codex is the format of Codex's config.toml.
@@ -81,18 +82,17 @@ func encodeCodex(e *Entry) {
 
 // wrapInShell moves references into a script that holds their names only.
 func wrapInShell(s *Server) {
-	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	word := func(text string) (word string) {
 		for _, span := range slices.Backward(referencePattern.FindAllStringIndex(text, -1)) {
 			word = replaceReferences(text[span[0]:span[1]], func(ref reference) string {
 				if !shellName.MatchString(ref.name) {
-					return quote(ref.text)
+					return shell.Quote(ref.text)
 				}
 				return `"${` + ref.name + `-` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(ref.fallback) + `}"`
-			}) + quote(text[span[1]:]) + word
+			}) + shell.Quote(text[span[1]:]) + word
 			text = text[:span[0]]
 		}
-		return quote(text) + word
+		return shell.Quote(text) + word
 	}
 	var script []string
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -142,10 +143,8 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	}
 	// Git rereads each file that is as new as the index. Writing the index in a
 	// later second spares the claim, and the agent's first status, that work.
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Until(time.Now().Truncate(time.Second).Add(1020 * time.Millisecond))):
+	if err := pause.For(ctx, time.Until(time.Now().Truncate(time.Second).Add(1020*time.Millisecond))); err != nil {
+		return err
 	}
 	// The refresh fails on any file that differs from the commit.
 	if err := run.Run(ctx, "update-index", "--refresh", "--force-write-index"); err != nil {

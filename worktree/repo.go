@@ -14,6 +14,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -116,10 +117,8 @@ func retry(ctx context.Context, do func() error) error {
 		if err == nil || wait > time.Second || !gitSaid(err, "commondir", "could not lock config", ".lock': File exists", "bad object worktrees/") {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
+		if err := pause.For(ctx, wait); err != nil {
+			return err
 		}
 	}
 }

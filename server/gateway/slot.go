@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/roles"
 )
@@ -171,12 +172,7 @@ func (g *Gateway) backOff(ctx context.Context, s *slot) error {
 	if wait > worthWaiting {
 		return fmt.Errorf("%s keeps failing, and can be tried again in %s: %w", s.name, wait.Round(time.Second), cmp.Or(cause, errExited))
 	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return pause.For(ctx, wait)
 }
 
 func (g *Gateway) succeeded(s *slot) {

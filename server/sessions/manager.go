@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/suggest"
@@ -220,10 +221,8 @@ func (m *Manager) Wait(ctx context.Context, id string) error {
 		if s, err := m.Get(ctx, id); err != nil || !s.Active() {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/usage"
 )
@@ -74,10 +75,8 @@ func endFamily(ctx context.Context, h Handle, grace time.Duration) error {
 				id.Signal(syscall.SIGKILL)
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
+		if err := pause.For(ctx, wait); err != nil {
+			return err
 		}
 	}
 }

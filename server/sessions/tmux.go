@@ -16,6 +16,7 @@ import (
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/proc"
+	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -70,23 +71,21 @@ func (t Tmux) run(ctx context.Context, socket, stdin string, args ...string) (st
 	return stdout.String(), nil
 }
 
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 // script is all that tmux is told to run. No user text goes through tmux, which
 // limits a command's length and has a syntax of its own. The script deletes
 // itself, as it holds the environment, and that shows that it got that far.
 func script(spec Spec, program, tmux, path string) []byte {
 	var b bytes.Buffer
 	// The pane stays when the agent ends, so that its last words can be read.
-	fmt.Fprintf(&b, "%s set-option -p -t \"$TMUX_PANE\" remain-on-exit on \\; set-option -p -t \"$TMUX_PANE\" @coppice \"$1\" || exit\n", quote(tmux))
+	fmt.Fprintf(&b, "%s set-option -p -t \"$TMUX_PANE\" remain-on-exit on \\; set-option -p -t \"$TMUX_PANE\" @coppice \"$1\" || exit\n", shell.Quote(tmux))
 	for _, entry := range environ.Env(spec.Env).Without("TERM", "TMUX", "TMUX_PANE", "SHELLOPTS", "BASHOPTS", "UID", "EUID", "PPID") {
 		if name, value, _ := strings.Cut(entry, "="); variableName.MatchString(name) {
-			fmt.Fprintf(&b, "export %s=%s\n", name, quote(value))
+			fmt.Fprintf(&b, "export %s=%s\n", name, shell.Quote(value))
 		}
 	}
-	fmt.Fprintf(&b, "cd %s || exit\n/bin/rm -f %s\nexec %s", quote(spec.Dir), quote(path), quote(program))
+	fmt.Fprintf(&b, "cd %s || exit\n/bin/rm -f %s\nexec %s", shell.Quote(spec.Dir), shell.Quote(path), shell.Quote(program))
 	for _, arg := range spec.Argv[1:] {
-		b.WriteString(" " + quote(arg))
+		b.WriteString(" " + shell.Quote(arg))
 	}
 	return append(b.Bytes(), '\n')
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/coppice/coppice/internal/pause"
 )
 
 // WorkOptions configure [Foreman.Work].
@@ -45,10 +47,8 @@ func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
 		if busy, err := r.round(ctx); err != nil || !busy {
 			return r.Worked, err
 		}
-		select {
-		case <-ctx.Done():
-			return r.Worked, ctx.Err()
-		case <-time.After(250 * time.Millisecond):
+		if err := pause.For(ctx, 250*time.Millisecond); err != nil {
+			return r.Worked, err
 		}
 	}
 }

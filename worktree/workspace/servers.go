@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
@@ -129,7 +130,7 @@ func shellJoin(argv ...string) string {
 	words := slices.Clone(argv)
 	for i, word := range words {
 		if word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./=:@") != "" {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			words[i] = shell.Quote(word)
 		}
 	}
 	return strings.Join(words, " ")
