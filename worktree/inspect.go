@@ -135,7 +135,7 @@ func summariseIndex(ctx context.Context, run git.Runner, top string) (summary in
 	for _, record := range records {
 		tag, entry := record[0], record[2:]
 		_, file, _ := strings.Cut(entry, "\t")
-		if strings.HasPrefix(entry, "160000") {
+		if isSubmodule(entry) {
 			summary.submodules = append(summary.submodules, file)
 		} else if (tag == 'S' || tag >= 'a') && state.Exists(filepath.Join(top, file)) {
 			summary.unwatched = append(summary.unwatched, entry)

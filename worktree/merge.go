@@ -119,7 +119,6 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
 	if err := r.advance(ctx, m, result); err != nil {
 		return err
 	}
-	r.followSubmodules(ctx, m, result)
 	m.Commit, m.Landed = result, true
 	return nil
 }

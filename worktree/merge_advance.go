@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
@@ -33,7 +32,11 @@ func (r *Repo) advance(ctx context.Context, m *merging, result string) error {
 		return m.moved()
 	}
 	run := r.inWorktree(wt.Path, wt.gitDir)
-	if err := r.checkRoom(ctx, run, wt, result); err != nil {
+	changes, err := changesBetween(ctx, r.git(), m.Commit, result)
+	if err != nil {
+		return err
+	}
+	if err := r.checkRoom(ctx, run, wt, changes); err != nil {
 		return err
 	}
 	j := &job{Kind: jobMerge, Path: wt.Path, Branch: m.Target, From: m.Commit, Commit: result}
@@ -54,7 +57,11 @@ func (r *Repo) advance(ctx context.Context, m *merging, result string) error {
 		err = r.moveTarget(ctx, m, result)
 	}
 	crash.Point("target moved")
-	return fault.Join(err, r.abandon(ctx, j))
+	if err := fault.Join(err, r.abandon(ctx, j)); err != nil {
+		return err
+	}
+	r.followSubmodules(ctx, m, changes)
+	return nil
 }
 
 func (m *merging) moved() error {
@@ -71,32 +78,9 @@ func (r *Repo) moveTarget(ctx context.Context, m *merging, result string) error 
 	return err
 }
 
-// change is one file's entries, as `ls-files --stage` has them, before and
-// after. An entry is empty where the file does not exist.
-type change struct{ file, before, after string }
-
-func (r *Repo) changes(ctx context.Context, from, to string) (list []change, err error) {
-	records, err := r.git().Records(ctx, "diff-tree", "-r", "-z", "--no-renames", from, to)
-	for pair := range slices.Chunk(records, 2) {
-		fields := strings.Fields(pair[0][1:])
-		entry := func(mode, object string) string {
-			if mode == "000000" {
-				return ""
-			}
-			return mode + " " + object + " 0\t" + pair[1]
-		}
-		list = append(list, change{pair[1], entry(fields[0], fields[2]), entry(fields[1], fields[3])})
-	}
-	return list, err
-}
-
 // checkRoom refuses a merge that would touch unsaved work. Git alone would
 // overwrite ignored files, and edits under assume-unchanged.
-func (r *Repo) checkRoom(ctx context.Context, run git.Runner, wt Worktree, result string) error {
-	changes, err := r.changes(ctx, wt.Commit, result)
-	if err != nil {
-		return err
-	}
+func (r *Repo) checkRoom(ctx context.Context, run git.Runner, wt Worktree, changes []change) error {
 	all := &UnsavedError{}
 	if _, err := r.inspectFiles(ctx, run, wt.Path, "", all); err != nil {
 		return err
@@ -150,11 +134,11 @@ func (r *Repo) settleMerge(ctx context.Context, j *job) error {
 	if err != nil || head == j.Commit {
 		return err
 	}
-	changes, err := r.changes(ctx, head, j.Commit)
+	changes, err := changesBetween(ctx, r.git(), head, j.Commit)
 	if err != nil {
 		return err
 	}
-	ours, err := r.changes(ctx, j.From, j.Commit)
+	ours, err := changesBetween(ctx, r.git(), j.From, j.Commit)
 	if err != nil {
 		return err
 	}

@@ -10,15 +10,14 @@ import (
 
 // followSubmodules moves the submodules of the target's checkout along with the
 // merge. Left behind, they would show as changes and block the next one.
-func (r *Repo) followSubmodules(ctx context.Context, m *merging, result string) {
-	if m.checkout == "" {
-		return
-	}
-	changes, _ := r.changes(ctx, m.Commit, result) // the merge has landed either way
+func (r *Repo) followSubmodules(ctx context.Context, m *merging, changes []change) {
 	for _, c := range changes {
+		if !isSubmodule(c.after) {
+			continue
+		}
 		dir := filepath.Join(m.checkout, c.file)
 		gitDir := layout.GitDirOf(dir)
-		if !strings.HasPrefix(c.after, "160000") || gitDir == "" {
+		if gitDir == "" {
 			continue
 		}
 		run, commit := r.inWorktree(dir, gitDir), strings.Fields(c.after)[1]

@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/crash"
@@ -73,11 +72,11 @@ func (r *Repo) lagOf(ctx context.Context, from, to string) (lag, error) {
 	if from == to {
 		return l, nil
 	}
-	records, err := r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to)
+	changes, err := changesBetween(ctx, r.withoutIndex(), from, to, "--ignore-submodules=none")
 	changed := map[string]bool{}
-	for i := 1; i < len(records); i += 2 { // modes and ids, then the path
-		l.files, changed[records[i]] = append(l.files, records[i]), true
-		l.plain = l.plain && !strings.Contains(records[i-1], "160000 ")
+	for _, c := range changes {
+		l.files, changed[c.file] = append(l.files, c.file), true
+		l.plain = l.plain && !isSubmodule(c.before) && !isSubmodule(c.after)
 	}
 	for _, file := range l.files {
 		for dir := path.Dir(file); dir != "." && l.plain; dir = path.Dir(dir) {

@@ -129,7 +129,7 @@ func (r *Repo) stagedTree(ctx context.Context, wt Worktree) (string, error) {
 	}
 	var listing strings.Builder
 	for _, entry := range index {
-		if fields := strings.SplitN(entry, " ", 3); fields[0] != "160000" && !seen[fields[1]] {
+		if fields := strings.SplitN(entry, " ", 3); !isSubmodule(entry) && !seen[fields[1]] {
 			seen[fields[1]] = true
 			fmt.Fprintf(&listing, "100644 blob %[1]s\t%[1]s\n", fields[1])
 		}
