@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"regexp"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/jsonc"
@@ -34,20 +31,6 @@ func OpenCode() Client {
 	}
 }
 
-// openCodeDenials returns the globs of a server's tools that the file's top-level
-// keys turn off.
-func openCodeDenials(root gjson.Result, server string) (tools []string) {
-	for _, key := range []string{"tools", "permission"} {
-		root.Get(key).ForEach(func(name, value gjson.Result) bool {
-			if tool, ours := strings.CutPrefix(name.Str, server+"_"); ours && (value.Type == gjson.False || value.Str == "deny") {
-				tools = append(tools, tool)
-			}
-			return true
-		})
-	}
-	return tools
-}
-
 func encodeOpenCode(e *Entry) {
 	e.only(Stdio, HTTP, SSE)
 	e.keepDisabled("enabled", false)
@@ -56,10 +39,7 @@ func encodeOpenCode(e *Entry) {
 		return "{env:" + ref.name + "}"
 	})
 	s := &e.Server
-	if s.AllowedTools != nil || len(s.DeniedTools) > 0 {
-		e.Lose(`opencode keeps a tool filter outside the entry: write it under the top-level "tools"`)
-		s.AllowedTools, s.DeniedTools = nil, nil
-	}
+	s.AllowedTools, s.DeniedTools = nil, nil // Edit writes them, outside the entry
 	if s.Remote() {
 		put(e, "type", "remote")
 		if len(s.Env) > 0 {

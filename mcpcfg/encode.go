@@ -72,11 +72,7 @@ func (c Client) encodeServer(s Server) (Fields, []Loss) {
 		}
 		e.Server.Extra = nil
 		for _, tool := range s.deniedOutside {
-			if strings.ContainsAny(tool, "*?") {
-				e.Lose(fmt.Sprintf("%s has no globs in a tool filter, so it will offer the tools %s", c.Title, tool))
-			} else {
-				e.Server.DeniedTools = append(slices.Clone(e.Server.DeniedTools), tool)
-			}
+			e.Lose(fmt.Sprintf("%s has no globs in a tool filter, so it will offer the tools %s", c.Title, tool))
 		}
 		s.Rewrite(func(text string) string {
 			if openCodeFile.MatchString(text) {

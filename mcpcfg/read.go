@@ -184,7 +184,7 @@ func (c Client) decodeFile(path string, root gjson.Result) File {
 		s := c.decodeServer(name, entries[name])
 		s.File, s.Disabled = path, s.Disabled || slices.Contains(excluded, name) || len(allowed) > 0 && c.Name == Gemini().Name && !slices.Contains(allowed, name)
 		if c.Name == OpenCode().Name {
-			s.deniedOutside = openCodeDenials(root, name)
+			s.AllowedTools, s.DeniedTools, s.deniedOutside = readOpenCodeTools(root, name)
 		}
 		if s.Invalid != "" && !s.Disabled {
 			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: the server %q was skipped: %s", path, name, s.Invalid))

@@ -70,6 +70,11 @@ func (c Client) Edit(name string, text []byte, servers []Server, remove []string
 		if err := setEntry(doc, path, existing, fields); err != nil {
 			return nil, nil, err
 		}
+		if c.Name == OpenCode().Name {
+			if err := writeOpenCodeTools(doc, root, s); err != nil {
+				return nil, nil, err
+			}
+		}
 	}
 	_, err = parseRoot(name, doc.Bytes(), c.TOML)
 	return doc.Bytes(), losses, err

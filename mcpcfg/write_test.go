@@ -52,7 +52,7 @@ func TestReferencesAreTranslatedAndNeverExpanded(t *testing.T) {
 		"claude":         {`"type": "http"`, "Bearer ${TOKEN}", "tool filter"},
 		"codex":          {`env_vars = ["TOKEN"]`, `bearer_token_env_var = "TOKEN"`, `disabled_tools = ["drop"]`},
 		"gemini":         {`"excludeTools"`, `"TOKEN": "${TOKEN}"`},
-		"opencode":       {`"type": "local"`, `"environment"`, "Bearer {env:TOKEN}"},
+		"opencode":       {`"type": "local"`, `"environment"`, "Bearer {env:TOKEN}", `"local_drop": false`},
 		"vscode":         {`"servers"`, "${env:TOKEN}"},
 		"copilot":        {`"tools": [`, "tool filter"},
 		"cody":           {`"cody.mcpServers"`, `"disabledTools"`},
@@ -173,4 +173,12 @@ func TestFiltersOutsideAnEntryAreTranslatedOrReported(t *testing.T) {
 	Contains(t, string(config)+fmt.Sprint(losses), `disabled_tools = ["drop"]`, "delete*")
 	file = Must(read(w, ".gemini/settings.json", `{"mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}}}`))
 	Equal(t, []bool{file.Servers[0].Disabled, file.Servers[1].Disabled}, []bool{false, true})
+}
+
+func TestAToolFilterReachesOpenCodeAndComesBack(t *testing.T) {
+	s := mcpcfg.Server{Name: "a.b", Command: "x", AllowedTools: []string{"read"}, DeniedTools: []string{"drop"}}
+	file, text, losses := roundTrip(New(t), mcpcfg.OpenCode(), s)
+	Equal(t, losses, nil)
+	Contains(t, strings.Join(strings.Fields(text), ""), `"tools":{"a_b_*":false,"a_b_read":true,"a_b_drop":false}`)
+	Equal(t, file.Servers[0].Fingerprint(), s.Fingerprint())
 }

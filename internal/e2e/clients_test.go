@@ -133,3 +133,16 @@ func TestAServerWinsOverTheUsersRemoteOneOfTheSameNameInOpenCode(t *testing.T) {
 	w.headless(c, "witness")
 	Equal(t, w.started(), "filesystem")
 }
+
+func TestOpenCodeFollowsAConvertedToolFilter(t *testing.T) {
+	w := newWorld(t)
+	c := w.otherClients()[2]
+	c.setUp(w)
+	w.Write(w.Path("from.toml"), fmt.Sprintf("[mcp_servers.narrow]\ncommand = %q\nargs = ['narrow']\nenabled_tools = ['echo']\n", w.probe))
+	w.cli("mcp", "convert", w.Path("from.toml"), "--to", c.name, "--out", w.Home+"/"+c.userFile)
+	w.model.script()
+	Contains(t, w.run(w.root, npmBin(t, c.name), "run", "Go."), "DONE")
+	tools := w.model.seen(false)[0].Get("tools").Raw
+	Contains(t, tools, `narrow_echo"`)
+	Lacks(t, tools, `narrow_drop"`)
+}
