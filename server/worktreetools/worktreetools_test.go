@@ -48,6 +48,21 @@ func TestOutsideARepositoryTheSixToolsExplain(t *testing.T) {
 	Contains(t, c.Text("worktree_status", `{}`), "not in a git repository", "--repo")
 }
 
+func TestEachToolHasSchemasAndSaysWhetherItDestroys(t *testing.T) {
+	w := New(t)
+	kinds := map[string]string{}
+	for _, tool := range Must(serveAt(w, w.Home, nil).ListTools(t.Context(), nil)).Tools {
+		Equal(t, tool.InputSchema != nil && tool.OutputSchema != nil && tool.Description != "", true)
+		if kinds[tool.Name] = "reads"; !tool.Annotations.ReadOnlyHint {
+			kinds[tool.Name] = map[bool]string{true: "destroys", false: "adds"}[*tool.Annotations.DestructiveHint]
+		}
+	}
+	Equal(t, kinds, map[string]string{
+		"worktree_status": "reads", "worktree_list": "reads", "worktree_switch": "reads",
+		"worktree_create": "adds", "worktree_remove": "destroys", "worktree_setup": "destroys",
+	})
+}
+
 func TestFailuresKeepTheirTypeAndSuggestion(t *testing.T) {
 	repo := worktreetoolsmock.NewMockRepo(gomock.NewController(t))
 	srv := server.New("test")
