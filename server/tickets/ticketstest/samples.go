@@ -1,0 +1,62 @@
+package ticketstest
+
+import (
+	"time"
+
+	"github.com/coppice/coppice/server/tickets"
+)
+
+const sampleID = "a1"
+
+// day is a time in whole seconds, which any database can hold.
+func day(n int) time.Time { return time.Date(2030, 1, n, 3, 4, 5, 0, time.UTC) }
+
+// sample has every field set, each to a value of its own.
+func sample() tickets.Ticket {
+	return tickets.Ticket{
+		ID:       sampleID,
+		Slug:     "fix",
+		Title:    `it's "登录" <b>`,
+		Body:     "one\r\ntwo\n",
+		Status:   tickets.Progress,
+		Created:  day(1),
+		Updated:  day(2),
+		Started:  day(3),
+		Finished: day(4),
+		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
+		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5)}},
+		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2"},
+		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1"},
+	}
+}
+
+// reworked is sample with every field changed that a board ever changes. The
+// sessions are in the order of neither their ids nor their times.
+func reworked() tickets.Ticket {
+	ticket := sample()
+	ticket.Title = "Another title"
+	ticket.Body = "three"
+	ticket.Status = tickets.Done
+	ticket.Updated = day(12)
+	ticket.Started = day(13)
+	ticket.Finished = day(14)
+	ticket.Report = &tickets.Report{Summary: "t", Files: []string{"z", "a"}, Decisions: []string{"e"}, ScopeChanges: "none"}
+	ticket.Sessions = append(ticket.Sessions, tickets.SessionRef{ID: "s0", Branch: "c", Path: "/q", GitBase: "def", Started: day(4)})
+	ticket.Claim = &tickets.Claim{Holder: "s0", PID: 8, Start: "3"}
+	ticket.Approval = &tickets.Claim{Holder: "y", PID: 9, Start: "4"}
+	return ticket
+}
+
+// bare is a ticket as a board first creates it, with no optional field set.
+func bare(id string) tickets.Ticket {
+	return tickets.Ticket{ID: id, Slug: "fix", Title: "Fix it", Status: tickets.Backlog, Created: day(1), Updated: day(1)}
+}
+
+// bystander is a ticket that no check changes. Its id starts with sample's.
+func bystander() tickets.Ticket {
+	ticket := reworked()
+	ticket.ID = sampleID + "0"
+	ticket.Sessions[0].ID = "s2"
+	ticket.Sessions[1].ID = "s3"
+	return ticket
+}
