@@ -9,6 +9,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// lockPoll is how often a waiter tries again. A blocking flock could not be cancelled.
 const lockPoll = 2 * time.Millisecond
 
 // Lock waits for the exclusive lock at path. The kernel frees it when its
@@ -42,26 +43,9 @@ func acquire(path string, try func(*flock.Flock) (bool, error)) (func(), error) 
 		return nil, err
 	}
 	lock := flock.New(path)
-	if locked, err := try(lock); !locked {
+	locked, err := try(lock)
+	if !locked {
 		return nil, err
 	}
 	return func() { _ = lock.Unlock() }, nil
-}
-
-// Update changes the file at path under a lock. A missing file starts as the
-// zero value, and nothing is written if change fails.
-func Update[T any](ctx context.Context, path string, change func(*T) error) error {
-	unlock, err := Lock(ctx, path+".lock")
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	value, err := ReadOrZero[T](path)
-	if err != nil {
-		return err
-	}
-	if err := change(&value); err != nil {
-		return err
-	}
-	return Write(path, value)
 }

@@ -20,6 +20,8 @@ func NewDirStore(dir string) Store { return dirStore(dir) }
 
 type dirStore string
 
+var ticketFormat = state.Format[Ticket]{Version: 1, Durable: true}
+
 func (d dirStore) path(id string) string { return filepath.Join(string(d), id+".json") }
 
 func checkID(id string) error {
@@ -47,7 +49,7 @@ func (d dirStore) Create(ctx context.Context, t Ticket) error {
 		if state.Exists(d.path(t.ID)) {
 			return fault.Errorf(ErrConflict, "ticket %s exists already", t.ID)
 		}
-		return state.WriteDurable(d.path(t.ID), t)
+		return ticketFormat.Write(d.path(t.ID), t)
 	})
 }
 
@@ -55,7 +57,7 @@ func (d dirStore) Get(_ context.Context, id string) (Ticket, error) {
 	if err := checkID(id); err != nil {
 		return Ticket{}, err
 	}
-	t, err := state.Read[Ticket](d.path(id))
+	t, err := ticketFormat.Read(d.path(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return t, fault.Errorf(ErrNotFound, "there is no ticket %q", id)
 	} else if err == nil && (t.ID != id || t.Status.validate() != nil) {
@@ -92,7 +94,7 @@ func (d dirStore) Update(ctx context.Context, id string, change func(*Ticket) er
 		if err := change(&t); err != nil {
 			return err
 		}
-		return state.WriteDurable(d.path(id), t)
+		return ticketFormat.Rewrite(d.path(id), t)
 	})
 }
 
