@@ -11,17 +11,45 @@ import (
 // SIGTERM rather than SIGKILL lets git remove its lock files.
 func endWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGTERM }
 
+// The fields of /proc/PID/stat that are used here, counted from the first one
+// after the command's name.
+const (
+	stateField     = 0
+	threadsField   = 17
+	startTimeField = 19
+)
+
+// inspect returns when a process began, and whether it still runs.
 func inspect(pid int) (start string, running bool, err error) {
+	start, running, err = readStat(pid)
+	if running {
+		return start, true, nil
+	}
+	// An exec from a second thread swaps that thread for the main one, and a
+	// read at that moment sees only the main one's remains. So look again.
+	return readStat(pid)
+}
+
+func readStat(pid int) (start string, running bool, err error) {
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
 		return "", false, err
 	}
-	// The command name before ")" may hold spaces. Then: state, ..., start time.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 20 {
+	// The command's name ends at the last ")", and may hold spaces.
+	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+	fields := strings.Fields(string(afterName))
+	if len(fields) <= startTimeField {
 		return "", false, syscall.ESRCH
 	}
+
+	// The state is that of the main thread alone. It shows as a zombie while
+	// another thread is in exec, which is how a Go program usually calls it.
+	mainThreadEnded := fields[stateField] == "Z" || fields[stateField] == "X"
+	threads, _ := strconv.Atoi(fields[threadsField])
+	running = !mainThreadEnded || threads > 1
+
 	// Start times count from boot, so they repeat after the next one.
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(boot[:min(8, len(boot))]) + "-" + fields[19], fields[0] != "Z" && fields[0] != "X", nil
+	boot = boot[:min(8, len(boot))]
+	return string(boot) + "-" + fields[startTimeField], running, nil
 }
