@@ -119,6 +119,6 @@ func (f *fleet) cost() (processes, mebibytes float64) {
 	if f.project.Policy().Config().Gateway {
 		roots = []proc.ID{Must(proc.Identify(Must(f.daemon.Status(ctx)).PID))}
 	}
-	family := Must(usage.Scan(ctx)).Family("", roots...)
+	family := Must(usage.Scan(ctx)).Family(usage.Tag{}, roots...)
 	return float64(len(family)), float64(usage.Memory(ctx, family)) / (1 << 20)
 }

@@ -54,7 +54,7 @@ func TestTheRealClientTakesATicketToAnApprovalInTmux(t *testing.T) {
 	_, err := os.Stat(w.root + "/outside.txt")
 	Is(t, err, os.ErrNotExist)
 
-	family := Must(usage.Scan(t.Context())).Family(session)
+	family := Must(usage.Scan(t.Context())).Family(usage.Tag{Session: session})
 	if len(family) < 3 { // the client, the ticket server and filesystem
 		t.Errorf("found %d processes", len(family))
 	}

@@ -1,4 +1,5 @@
-// Package environ edits environments in the KEY=value form of os.Environ.
+// Package environ edits environments in the KEY=value form of os.Environ. It
+// also knows which variables belong to an agent and not to its user.
 package environ
 
 import (
@@ -25,7 +26,8 @@ func Or(env []string) Env {
 // Lookup is os.LookupEnv.
 func (e Env) Lookup(key string) (string, bool) {
 	for _, entry := range slices.Backward(e) {
-		if name, value, _ := strings.Cut(entry, "="); name == key {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == key {
 			return value, true
 		}
 	}
@@ -35,7 +37,8 @@ func (e Env) Lookup(key string) (string, bool) {
 // Get returns the first of keys that is set and not empty.
 func (e Env) Get(keys ...string) string {
 	for _, key := range keys {
-		if value, _ := e.Lookup(key); value != "" {
+		value, _ := e.Lookup(key)
+		if value != "" {
 			return value
 		}
 	}

@@ -2,7 +2,10 @@ package proc
 
 import (
 	"fmt"
+	"os"
 	"syscall"
+
+	"github.com/coppice/coppice/internal/environ"
 )
 
 // ID names one process for good: a pid alone is reused.
@@ -21,6 +24,12 @@ func Identify(pid int) (ID, error) {
 	return ID{PID: pid, Start: start}, nil
 }
 
+// Self returns the ID of this process.
+func Self() ID {
+	id, _ := Identify(os.Getpid()) // It runs, so it is there to be found.
+	return id
+}
+
 // Alive reports whether this very process still runs.
 func (id ID) Alive() bool {
 	now, err := Identify(id.PID)
@@ -34,10 +43,9 @@ func (id ID) Signal(sig syscall.Signal) {
 	}
 }
 
-// SessionVariable marks every process of one agent's session, which is how
-// they are found again after their parents have gone.
-const SessionVariable = "COPPICE_SESSION"
+// SharedSession stands where an agent's id would, for a process that serves more
+// than the agent that happened to start it, and so must outlive that agent.
+const SharedSession = "shared"
 
-// Shared is the environment entry of a process that serves more than the agent
-// that happened to start it, and so must outlive that agent's session.
-const Shared = SessionVariable + "=shared"
+// Shared is the environment entry of such a process.
+const Shared = environ.Session + "=" + SharedSession

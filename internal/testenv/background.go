@@ -12,9 +12,13 @@ import (
 
 // AwaitBackgroundWork waits for the refills and sweeps that commands left running.
 func (w *World) AwaitBackgroundWork() {
-	for _, id := range Must(usage.Scan(context.Background())).Family(strings.TrimPrefix(proc.Shared, proc.SessionVariable+"=")) {
-		if argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", id.PID)); strings.Contains(string(argv), w.Dir+"/") {
-			Eventually(w.T, "the background work ends", func() bool { return !id.Alive() })
+	for _, process := range Must(usage.Scan(context.Background())) {
+		if process.Tag.Session != proc.SharedSession {
+			continue
+		}
+		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", process.ID.PID))
+		if strings.Contains(string(argv), w.Dir+"/") {
+			Eventually(w.T, "the background work ends", func() bool { return !process.ID.Alive() })
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package usage finds a session's processes and measures their memory.
+// Package usage finds an agent's processes and measures their memory.
 package usage
 
 import (
@@ -14,14 +14,40 @@ import (
 	"github.com/coppice/coppice/internal/proc"
 )
 
-type entry struct {
-	id      proc.ID
-	parent  int
-	session string
+// Tag is what a process's environment says of the agent that it belongs to.
+type Tag struct {
+	// Session is the agent's id, and Mark its random mark. To look for a tag
+	// with no Mark is to go by the id alone.
+	Session, Mark string
+}
+
+// Unmarked as a [Tag.Mark] finds only processes that have no mark. That keeps
+// an agent from before there were marks apart from later ones with its id.
+const Unmarked = "none"
+
+// finds reports whether a process with the other tag belongs to this agent.
+func (t Tag) finds(other Tag) bool {
+	if t.Session == "" || t.Session != other.Session {
+		return false
+	}
+	if t.Mark == other.Mark && t.Mark != "" {
+		return true
+	}
+	if t.Session == proc.SharedSession {
+		return false // By the id alone, this would be every daemon on the machine.
+	}
+	return t.Mark == "" || t.Mark == Unmarked && other.Mark == ""
+}
+
+// Process is one row of a [Table].
+type Process struct {
+	ID     proc.ID
+	Parent int
+	Tag    Tag
 }
 
 // Table is the machine's processes at one moment.
-type Table []entry
+type Table []Process
 
 // Scan reads the table.
 func Scan(ctx context.Context) (table Table, err error) {
@@ -29,26 +55,40 @@ func Scan(ctx context.Context) (table Table, err error) {
 	for _, pid := range pids {
 		id, err := proc.Identify(int(pid))
 		if err != nil {
-			continue
+			continue // It has ended since the listing.
 		}
 		p := process.Process{Pid: pid}
 		parent, _ := p.PpidWithContext(ctx)
-		env, _ := p.EnvironWithContext(ctx) // unreadable for another user's, which is then not ours
-		table = append(table, entry{id, int(parent), environ.Env(env).Get(proc.SessionVariable)})
+		// Another user's environment cannot be read, and that process is not ours.
+		entries, _ := p.EnvironWithContext(ctx)
+		env := environ.Env(entries)
+		tag := Tag{Session: env.Get(environ.Session), Mark: env.Get(environ.Mark)}
+		table = append(table, Process{ID: id, Parent: int(parent), Tag: tag})
 	}
 	return table, err
 }
 
-// Family returns what is provably a session's: roots, every process that
-// carries the session's mark, and their descendants, short of any that carry
-// another mark.
-func (t Table) Family(session string, roots ...proc.ID) (family []proc.ID) {
-	member := map[int]bool{}
-	for grew := true; grew; {
-		grew = false
-		for _, e := range t {
-			if !member[e.id.PID] && (slices.Contains(roots, e.id) || session != "" && e.session == session || member[e.parent] && (e.session == "" || session == "")) {
-				member[e.id.PID], family, grew = true, append(family, e.id), true
+// Family returns what is provably an agent's: roots, every process with its tag,
+// and their descendants, short of any that was given a tag of its own. With the
+// zero tag it returns the roots and all their descendants.
+func (t Table) Family(tag Tag, roots ...proc.ID) (family []proc.ID) {
+	members := map[int]Process{}
+	belongs := func(p Process) bool {
+		if slices.Contains(roots, p.ID) || tag.finds(p.Tag) {
+			return true
+		}
+		parent, parentIsMember := members[p.Parent]
+		hasOwnTag := p.Tag.Session != "" && p.Tag != parent.Tag
+		return parentIsMember && (!hasOwnTag || tag == Tag{})
+	}
+	// A child may be listed before its parent, so go round until nobody joins.
+	for before := -1; before != len(family); {
+		before = len(family)
+		for _, p := range t {
+			_, isMember := members[p.ID.PID]
+			if !isMember && belongs(p) {
+				members[p.ID.PID] = p
+				family = append(family, p.ID)
 			}
 		}
 	}
@@ -59,13 +99,22 @@ func (t Table) Family(session string, roots ...proc.ID) (family []proc.ID) {
 // among their users (PSS). Elsewhere each counts them in full.
 func Memory(ctx context.Context, processes []proc.ID) (total uint64) {
 	for _, id := range processes {
-		rollup, _ := os.ReadFile("/proc/" + strconv.Itoa(id.PID) + "/smaps_rollup")
-		if _, rest, ok := strings.Cut(string(rollup), "\nPss:"); ok {
-			kib, _ := strconv.ParseUint(strings.Fields(rest)[0], 10, 64)
-			total += kib << 10
-		} else if info, err := (&process.Process{Pid: int32(id.PID)}).MemoryInfoWithContext(ctx); err == nil {
-			total += info.RSS
-		}
+		total += memoryOf(ctx, id.PID)
 	}
 	return total
+}
+
+func memoryOf(ctx context.Context, pid int) uint64 {
+	rollup, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/smaps_rollup")
+	_, afterLabel, hasPSS := strings.Cut(string(rollup), "\nPss:")
+	if hasPSS {
+		kib, _ := strconv.ParseUint(strings.Fields(afterLabel)[0], 10, 64)
+		return kib << 10
+	}
+	p := process.Process{Pid: int32(pid)}
+	info, err := p.MemoryInfoWithContext(ctx)
+	if err != nil {
+		return 0 // It has ended since the scan.
+	}
+	return info.RSS
 }

@@ -94,7 +94,7 @@ func (s *Spec) resolve() (program string, err error) {
 		return "", err
 	}
 	s.ID = cmp.Or(s.ID, state.NewID())
-	s.Env = environ.Or(s.Env).With(proc.SessionVariable+"="+s.ID, "PWD="+s.Dir)
+	s.Env = environ.Or(s.Env).With(environ.Session+"="+s.ID, "PWD="+s.Dir)
 	if program, err = environ.Env(s.Env).LookPath(s.Argv[0], s.Dir); err != nil {
 		return "", fault.Errorf(ErrCannotStart, "cannot start the agent: %w", err)
 	}

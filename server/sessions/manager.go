@@ -238,7 +238,7 @@ func (m *Manager) List(ctx context.Context) (list []Session, err error) {
 	for _, id := range state.Names(m.dir(), ".json") {
 		s, err := m.Get(ctx, id)
 		if err == nil {
-			family := table.Family(s.ID, s.Handle.process())
+			family := table.Family(usage.Tag{Session: s.ID}, s.Handle.process())
 			s.Processes, s.Memory = len(family), usage.Memory(ctx, family)
 			list = append(list, s)
 		} else if !errors.Is(err, ErrNotFound) {

@@ -58,7 +58,7 @@ func endFamily(ctx context.Context, h Handle, grace time.Duration) error {
 		if err != nil {
 			return err
 		}
-		found := slices.DeleteFunc(table.Family(h.ID, append(known, h.process())...), func(id proc.ID) bool { return id.PID == os.Getpid() })
+		found := slices.DeleteFunc(table.Family(usage.Tag{Session: h.ID}, append(known, h.process())...), func(id proc.ID) bool { return id.PID == os.Getpid() })
 		if len(found) == 0 {
 			return nil
 		}
