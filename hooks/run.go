@@ -3,32 +3,31 @@ package hooks
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/coppice/coppice/internal/environ"
-	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/proc"
 )
 
-const defaultTimeout = 10 * time.Minute
+const (
+	// defaultTimeout limits a hook that sets no timeout of its own.
+	defaultTimeout = 10 * time.Minute
+	// noExitCode is the [Result.ExitCode] of a hook that did not exit by itself.
+	noExitCode = -1
+)
 
 // RunOptions configure [Set.Run].
 type RunOptions struct {
 	// Dir is where hooks run. Empty means the current directory.
 	Dir string
-	// Env is what hooks inherit, less GIT_DIR and its kin. Nil means the
-	// process's.
+	// Env is what hooks inherit, less GIT_DIR and the other variables that tie
+	// git to one repository. Nil means the process's environment.
 	Env []string
 	// Output also gets all that hooks print, as they print it.
 	Output io.Writer
@@ -36,50 +35,6 @@ type RunOptions struct {
 	Shell string
 	// DryRun only renders the commands.
 	DryRun bool
-}
-
-// Report is the outcome of an event's hooks.
-type Report struct {
-	// Executed is false if the event has no hooks, and for a dry run.
-	Executed bool     `json:"executed"`
-	Success  bool     `json:"success"`
-	Results  []Result `json:"results,omitempty"`
-}
-
-// Result is the outcome of one hook.
-type Result struct {
-	Event   string `json:"event"`
-	Name    string `json:"name,omitempty"`
-	Command string `json:"command"`
-	Success bool   `json:"success"`
-	// ExitCode is -1 for a hook that did not exit by itself.
-	ExitCode int `json:"exit_code"`
-	// Stdout and Stderr keep their first and last 16 KiB.
-	Stdout string `json:"stdout"`
-	Stderr string `json:"stderr"`
-	// Error says how the hook failed.
-	Error    string        `json:"error,omitempty"`
-	Duration time.Duration `json:"duration_ns"`
-}
-
-// VetoError is a failed hook that stops its operation. It matches [ErrVetoed].
-type VetoError struct {
-	// Report ends with the hook that failed.
-	Report Report
-}
-
-func (e *VetoError) Error() string {
-	const shown = 2000
-	last := e.Report.Results[len(e.Report.Results)-1]
-	output := strings.TrimSpace(last.Stdout[max(0, len(last.Stdout)-shown):] + last.Stderr[max(0, len(last.Stderr)-shown):])
-	return strings.TrimSpace(fmt.Sprintf("the %s hook `%s` failed: %s\n%s", last.Event, cmp.Or(last.Name, last.Command), last.Error, output))
-}
-
-func (e *VetoError) Unwrap() error { return ErrVetoed }
-
-// Data is the report, for the result envelope.
-func (e *VetoError) Data() json.RawMessage {
-	return jsonc.Marshal(map[string]Report{"hooks": e.Report})
 }
 
 // Run runs an event's hooks in order. For an event that can veto, the first
@@ -91,64 +46,44 @@ func (s *Set) Run(ctx context.Context, event Event, vars Vars, opts *RunOptions)
 	if err != nil {
 		return Report{}, err
 	}
-	vars = scope{vars: spec.Vars}.fill(vars)
+	vars = selectVars(spec.Vars, vars)
+
 	report := Report{Executed: s.Has(event) && !opts.DryRun, Success: true}
 	for _, hook := range s.hooks[event] {
-		result, began := Result{Event: string(event), Name: hook.Name, ExitCode: -1}, time.Now()
-		err := hook.execute(ctx, vars, *opts, &result)
-		if result.Success, result.Duration = err == nil, time.Since(began); err != nil {
-			result.Error, report.Success = err.Error(), false
-		}
+		result := hook.run(ctx, event, vars, *opts)
 		report.Results = append(report.Results, result)
+		if !result.Success {
+			report.Success = false
+		}
 		if err := ctx.Err(); err != nil {
 			return report, err
-		} else if !result.Success && spec.Veto {
-			return report, &VetoError{report}
+		}
+		if !result.Success && spec.Veto {
+			return report, &VetoError{Report: report}
 		}
 	}
 	return report, nil
 }
 
-type command struct {
-	argv  []string
-	env   environ.Env
-	dir   string
-	shown string
+// run runs one hook and times it. A failure of any kind is in the result.
+func (h compiledHook) run(ctx context.Context, event Event, vars Vars, opts RunOptions) Result {
+	began := time.Now()
+	cmd, err := h.render(vars, opts)
+	result := Result{Event: string(event), Name: h.Name, Command: cmd.display, ExitCode: noExitCode}
+	if err == nil && !opts.DryRun {
+		err = cmd.execute(ctx, opts.Output, &result)
+	}
+	result.Duration = time.Since(began)
+	result.Success = err == nil
+	if err != nil {
+		result.Error = err.Error()
+	}
+	return result
 }
 
-func (h compiled) render(vars Vars, opts RunOptions) (c command, err error) {
-	var added []string
-	for name, value := range vars {
-		added = append(added, "COPPICE_"+strings.ToUpper(name)+"="+value)
-	}
-	plain := func(t *template) string {
-		text, renderErr := t.plain(vars)
-		err = errors.Join(err, renderErr)
-		return text
-	}
-	c.dir = layout.From(cmp.Or(opts.Dir, "."), plain(h.dir))
-	for _, name := range slices.Sorted(maps.Keys(h.env)) {
-		added = append(added, name+"="+plain(h.env[name]))
-	}
-	for _, arg := range h.argv {
-		c.argv = append(c.argv, plain(arg))
-		c.shown = strings.TrimSpace(c.shown + " " + quote(c.argv[len(c.argv)-1]))
-	}
-	if h.argv == nil {
-		pieces, renderErr := h.run.render(vars)
-		s, buildErr := buildScript(pieces)
-		err = errors.Join(err, renderErr, buildErr)
-		c.argv, c.shown, added = []string{cmp.Or(opts.Shell, "/bin/sh"), "-c", s.text}, cmp.Or(s.shown, h.Run), append(added, s.env...)
-	}
-	c.env = environ.Or(opts.Env).WithoutRepo().With(append(added, "PWD="+layout.Real(c.dir))...)
-	return c, err
-}
-
-func (h compiled) execute(ctx context.Context, vars Vars, opts RunOptions, result *Result) error {
-	c, err := h.render(vars, opts)
-	if result.Command = c.shown; err != nil || opts.DryRun {
-		return err
-	}
+// execute starts the command and waits for it. It records the output and the
+// exit code in result, and also copies the output to live, if that is not nil.
+func (c command) execute(ctx context.Context, live io.Writer, result *Result) error {
 	if _, err := os.Stat(c.dir); err != nil {
 		return err
 	}
@@ -156,24 +91,29 @@ func (h compiled) execute(ctx context.Context, vars Vars, opts RunOptions, resul
 	if err != nil {
 		return err
 	}
-	timeout := cmp.Or(time.Duration(h.Timeout), defaultTimeout)
-	limited, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	output, err := captureOutput(opts.Output)
+	stdout, stderr, err := captureOutput(live)
 	if err != nil {
 		return err
 	}
+
 	cmd := proc.Command(limited, c.dir, c.env, program, c.argv[1:]...)
-	cmd.Stdout, cmd.Stderr = output[0].write, output[1].write
+	cmd.Stdout = stdout.writeEnd
+	cmd.Stderr = stderr.writeEnd
 	err = proc.Run(limited, cmd)
-	result.Stdout, result.Stderr = output[0].finish(), output[1].finish()
-	switch exit, exited := errors.AsType[*exec.ExitError](err); {
+	result.Stdout = stdout.finish()
+	result.Stderr = stderr.finish()
+
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
 	case err == nil:
 		result.ExitCode = 0
 	case exited:
 		result.ExitCode = exit.ExitCode()
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
-		return fmt.Errorf("timed out after %s; the hook's \"timeout\" can raise that", timeout)
+		// The deadline that passed is the hook's own, and not the caller's.
+		return fmt.Errorf("timed out after %s; the hook's \"timeout\" can raise that", c.timeout)
 	case errors.Is(err, syscall.E2BIG):
 		return errors.New("a value is longer than the system lets a command be given (128 KiB on Linux)")
 	}

@@ -3,7 +3,7 @@ package hooks
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -17,82 +17,119 @@ const valuePrefix = "COPPICE_VALUE_"
 
 var errShellSyntax = errors.New("the shell text does not parse")
 
-type quoting int
-
-const (
-	unplaced quoting = iota
-	bare
-	inDoubleQuotes
-	inSingleQuotes
-	inComment
-)
-
-// script is rendered shell text.
+// script is the rendered form of [Hook.Run].
 type script struct {
+	// text is what the shell runs. It refers to each value by a variable.
 	text string
-	// shown has the values written in, for people to read.
-	shown string
-	env   []string
+	// env sets those variables.
+	env []string
+	// display has the values written in, for people to read.
+	display string
 }
 
-// checkScript refuses a template of which some rendering misplaces a value.
-func checkScript(t *template) (unparsed error) {
+// checkScript refuses a template if any way of rendering it would let a value
+// be read as code, or if no way of rendering it is valid shell.
+func checkScript(t *template) error {
 	if t == nil {
-		return nil
+		return nil // The template did not parse, and that is reported already.
 	}
-	parsed := strings.Contains(t.Root.String(), rawFunction) // its text may complete the syntax
-	for _, pieces := range outline(t.Root) {
-		switch _, err := buildScript(pieces); {
-		case errors.Is(err, errShellSyntax): // a mix of branches that may never occur
-			unparsed = err
+	// What raw prints is not known yet, and it may complete the syntax.
+	mayBeValid := strings.Contains(t.Root.String(), rawFunction)
+	var syntaxErr error
+	for _, pieces := range possibleRenderings(t.Root) {
+		_, err := buildScript(pieces)
+		switch {
+		case errors.Is(err, errShellSyntax):
+			// This mix of branches may never occur, so it is no fault by itself.
+			syntaxErr = err
 		case err != nil:
 			return err
 		default:
-			parsed = true
+			mayBeValid = true
 		}
 	}
-	if parsed {
+	if mayBeValid {
 		return nil
 	}
-	return unparsed
+	return syntaxErr
 }
 
-func buildScript(pieces []piece) (s script, err error) {
-	var draft strings.Builder
-	var offsets []uint
-	for _, p := range pieces {
-		if p.isValue {
-			offsets = append(offsets, uint(draft.Len()))
-			p.text = fmt.Sprintf("${%s%d}", valuePrefix, len(offsets))
-		}
-		draft.WriteString(p.text)
-	}
-	places, err := placeValues(draft.String(), offsets)
+// buildScript joins the pieces into shell text. It replaces each value by a
+// reference to a variable, quoted to suit the place where the value stands.
+func buildScript(pieces []piece) (script, error) {
+	draft, offsets := draftScript(pieces)
+	quotings, err := findQuotings(draft, offsets)
 	if err != nil {
-		return s, err
+		return script{}, err
 	}
+	var s script
 	for _, p := range pieces {
 		if !p.isValue {
-			s.text, s.shown = s.text+p.text, s.shown+p.text
+			s.text += p.text
+			s.display += p.text
 			continue
 		}
-		name := fmt.Sprint(valuePrefix, len(s.env)+1)
-		switch reference := "${" + name + "}"; places[len(s.env)] {
-		case bare:
-			s.text, s.shown = s.text+`"`+reference+`"`, s.shown+quote(p.text)
-		case inSingleQuotes:
-			s.text, s.shown = s.text+`'"`+reference+`"'`, s.shown+strings.ReplaceAll(p.text, "'", `'\''`)
-		case inDoubleQuotes:
-			s.text, s.shown = s.text+reference, s.shown+strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(p.text)
-		case inComment:
-		case unplaced:
-			return s, misplaced(`after \ or $, in $'...', or in a quoted here-document`)
+		valueIndex := len(s.env)
+		if err := s.addValue(p.text, quotings[valueIndex]); err != nil {
+			return s, err
 		}
-		s.env = append(s.env, name+"="+p.text)
 	}
 	return s, nil
 }
 
+// draftScript writes each value as a plain ${NAME}, so that the shell parser
+// can tell how it is quoted. It also returns where each of those starts.
+func draftScript(pieces []piece) (draft string, offsets []uint) {
+	var text strings.Builder
+	for _, p := range pieces {
+		if !p.isValue {
+			text.WriteString(p.text)
+			continue
+		}
+		name := valueVariable(len(offsets))
+		offsets = append(offsets, uint(text.Len()))
+		text.WriteString("${" + name + "}")
+	}
+	return text.String(), offsets
+}
+
+// valueVariable names the variable for the value at index. Names count from 1.
+func valueVariable(index int) string {
+	return valuePrefix + strconv.Itoa(index+1)
+}
+
+// addValue appends a reference to a new variable that holds value. The
+// reference always ends up in double quotes, where the shell neither splits it
+// nor expands patterns in it.
+func (s *script) addValue(value string, around quoting) error {
+	name := valueVariable(len(s.env))
+	reference := "${" + name + "}"
+	switch around {
+	case unquoted:
+		s.text += `"` + reference + `"`
+		s.display += quote(value)
+	case inSingleQuotes:
+		// Close the author's quotes for the reference, and then reopen them.
+		s.text += `'"` + reference + `"'`
+		s.display += strings.ReplaceAll(value, "'", `'\''`)
+	case inDoubleQuotes:
+		s.text += reference
+		s.display += escapeForDoubleQuotes(value)
+	case inComment:
+		// The shell skips comments, so the value is left out.
+	case notFound:
+		return misplacedValueError(`after \ or $, in $'...', or in a quoted here-document`)
+	}
+	s.env = append(s.env, name+"="+value)
+	return nil
+}
+
+func escapeForDoubleQuotes(value string) string {
+	return strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value)
+}
+
+// quote writes a word as a person would type it, with quotes only if it needs
+// them. The parser's own quoting refuses unprintable characters.
 func quote(word string) string {
 	if quoted, err := syntax.Quote(word, syntax.LangPOSIX); err == nil {
 		return quoted
@@ -100,137 +137,8 @@ func quote(word string) string {
 	return shell.Quote(word)
 }
 
-func misplaced(where string) error {
+// misplacedValueError refuses a value. The argument where is a phrase such as
+// "in arithmetic".
+func misplacedValueError(where string) error {
 	return fmt.Errorf("a value %s cannot be kept as data; pass it as a plain argument, or opt out with raw", where)
-}
-
-// placeValues finds how the reference at each offset is quoted.
-func placeValues(draft string, offsets []uint) (places []quoting, err error) {
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(draft), "")
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errShellSyntax, err)
-	}
-	places = make([]quoting, len(offsets))
-	var path []syntax.Node
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if node == nil {
-			path = path[:len(path)-1]
-			return true
-		}
-		path = append(path, node)
-		for i, offset := range offsets {
-			if place := placeIn(path, offset); place != unplaced {
-				if places[i] = place; place != inComment && err == nil {
-					err = checkPath(path)
-				}
-			}
-		}
-		return true
-	})
-	return places, err
-}
-
-func placeIn(path []syntax.Node, offset uint) quoting {
-	node := path[len(path)-1]
-	switch n := node.(type) {
-	case *syntax.Comment:
-		if n.Pos().Offset() <= offset && offset < n.End().Offset() {
-			return inComment
-		}
-	case *syntax.SglQuoted:
-		if n.Pos().Offset() <= offset && offset < n.End().Offset() && !n.Dollar {
-			return inSingleQuotes
-		}
-	case *syntax.ParamExp:
-		if n.Pos().Offset() != offset {
-			return unplaced
-		}
-		_, quoted := path[len(path)-2].(*syntax.DblQuoted)
-		if redirect, ok := path[len(path)-3].(*syntax.Redirect); quoted || ok && redirect.Hdoc == path[len(path)-2] {
-			return inDoubleQuotes
-		}
-		return bare
-	}
-	return unplaced
-}
-
-// checkPath looks at everything that encloses a value, up to the whole script.
-func checkPath(path []syntax.Node) error {
-	for i, node := range path[:len(path)-1] {
-		if where := readsAsCode(node, path[i+1]); where != "" {
-			return misplaced(where)
-		}
-	}
-	return nil
-}
-
-// readsAsCode says how node would read its child as code, or returns "".
-func readsAsCode(node, child syntax.Node) string {
-	switch n := node.(type) {
-	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
-		return "in arithmetic (use the template's add)"
-	case *syntax.ParamExp, *syntax.ArrayExpr:
-		return "inside ${...} or an array"
-	case *syntax.CmdSubst:
-		return when(n.Backquotes, "in backquotes (write $(...) instead)")
-	case *syntax.DblQuoted:
-		return when(n.Dollar, `in $"..."`)
-	case *syntax.Assign:
-		return when(n.Naked || n.Value != child, "as a variable's name or index")
-	case *syntax.DeclClause:
-		return when(slices.ContainsFunc(n.Args, func(a *syntax.Assign) bool { return a.Naked && a.Name == nil }), "in a declaration with options")
-	case *syntax.UnaryTest:
-		return when(n.Op == syntax.TsVarSet || n.Op == syntax.TsRefVar, "as a variable's name")
-	case *syntax.BinaryTest:
-		return when(strings.HasPrefix(n.Op.String(), "-") && !slices.Contains([]string{"-nt", "-ot", "-ef"}, n.Op.String()), "in arithmetic")
-	case *syntax.Redirect:
-		return when(n.Op == syntax.DplOut || n.Op == syntax.DplIn, "after >& or <&")
-	case *syntax.Stmt:
-		redirect, ok := child.(*syntax.Redirect)
-		return when(ok && strings.HasPrefix(redirect.Op.String(), "<<") && runsItsInput(n), "in the input of a shell or an interpreter")
-	case *syntax.BinaryCmd:
-		return when(strings.HasPrefix(n.Op.String(), "|") && child == n.X && runsItsInput(n.Y), "piped into a shell or an interpreter")
-	case *syntax.CallExpr:
-		if word, ok := child.(*syntax.Word); ok {
-			return evaluated(wordsOf(n), slices.Index(n.Args, word))
-		}
-	}
-	return ""
-}
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
-}
-
-func runsItsInput(stmt *syntax.Stmt) bool {
-	call, ok := stmt.Cmd.(*syntax.CallExpr)
-	return ok && readsProgramFromInput(wordsOf(call))
-}
-
-// wordsOf returns a command's words without their quotes, and with unknown
-// for each part that is only known when it runs.
-func wordsOf(call *syntax.CallExpr) (words []string) {
-	var flatten func(parts []syntax.WordPart) string
-	flatten = func(parts []syntax.WordPart) (word string) {
-		for _, part := range parts {
-			switch p := part.(type) {
-			case *syntax.Lit:
-				word += strings.ReplaceAll(p.Value, `\`, "")
-			case *syntax.SglQuoted:
-				word += strings.ReplaceAll(p.Value, "${"+valuePrefix, unknown)
-			case *syntax.DblQuoted:
-				word += flatten(p.Parts)
-			default:
-				word += unknown
-			}
-		}
-		return word
-	}
-	for _, word := range call.Args {
-		words = append(words, flatten(word.Parts))
-	}
-	return words
 }
