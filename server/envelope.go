@@ -51,37 +51,45 @@ func Success[T any](data T) Envelope {
 // a string, and Data, which returns a json.RawMessage.
 func Failure(err error) Envelope {
 	e := Envelope{Error: err.Error(), Type: UnknownError, Suggestion: "Report this error to the user."}
-	var (
-		kind       interface{ Kind() string }
-		code       interface{ Code() string }
-		suggestion interface{ Suggestion() string }
-		data       interface{ Data() json.RawMessage }
-		path       *fs.PathError
-		link       *os.LinkError
-	)
+
+	var withKind interface{ Kind() string }
+	if errors.As(err, &withKind) {
+		e.Type = withKind.Kind()
+	} else if isFilesystemError(err) {
+		e.Type = FilesystemError
+		e.Suggestion = "Check that path and its permissions."
+	}
+	var withCode interface{ Code() string }
+	if errors.As(err, &withCode) {
+		e.Code = withCode.Code()
+	}
+	var withSuggestion interface{ Suggestion() string }
+	if errors.As(err, &withSuggestion) {
+		e.Suggestion = cmp.Or(withSuggestion.Suggestion(), e.Suggestion)
+	}
+	var withData interface{ Data() json.RawMessage }
+	if errors.As(err, &withData) {
+		e.Data = withData.Data()
+	}
+
 	interrupted := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
-	switch {
-	case errors.As(err, &kind):
-		e.Type = kind.Kind()
-	case errors.As(err, &path), errors.As(err, &link):
-		e.Type, e.Suggestion = FilesystemError, "Check that path and its permissions."
-	}
-	if errors.As(err, &code) {
-		e.Code = code.Code()
-	}
-	if errors.As(err, &suggestion) {
-		e.Suggestion = cmp.Or(suggestion.Suggestion(), e.Suggestion)
-	}
-	if errors.As(err, &data) {
-		e.Data = data.Data()
-	}
 	if interrupted {
-		e.Code, e.Suggestion = "cancelled", "Try again."
+		e.Code = "cancelled"
+		e.Suggestion = "Try again."
 	}
 	e.Recoverable = new(e.Type != UnknownError || interrupted)
 	return e
 }
 
+// isFilesystemError reports whether err comes from an operation on a file.
+func isFilesystemError(err error) bool {
+	var pathErr *fs.PathError
+	var linkErr *os.LinkError
+	return errors.As(err, &pathErr) || errors.As(err, &linkErr)
+}
+
 // Refusal returns a validation error for a host's tool, with the code and the
 // suggestion that its envelope should have.
-func Refusal(code, message, suggestion string) error { return fault.New(code, message, suggestion) }
+func Refusal(code, message, suggestion string) error {
+	return fault.New(code, message, suggestion)
+}

@@ -18,7 +18,9 @@ import (
 
 // New returns a server with no tools, whose version is the program's.
 func New(name string) *mcp.Server {
-	return mcp.NewServer(&mcp.Implementation{Name: name, Version: Version()}, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{}})
+	identity := &mcp.Implementation{Name: name, Version: Version()}
+	// With nil capabilities, the SDK would advertise logging.
+	return mcp.NewServer(identity, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{}})
 }
 
 // Version is the running program's version, from its build info.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"sync/atomic"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,28 +17,35 @@ import (
 // field. Bad arguments, errors and panics all become failed envelopes. Like
 // the SDK's own AddTool, it panics on a type that has no schema.
 func AddTool[In, Out any](srv *mcp.Server, tool *mcp.Tool, handler func(context.Context, In) (Out, error)) {
+	inputSchema := must(jsonschema.For[In](nil))
+	dataSchema := must(jsonschema.For[Out](nil))
 	described := *tool
-	input := must(jsonschema.For[In](nil))
-	described.InputSchema, described.OutputSchema = input, envelopeSchema(must(jsonschema.For[Out](nil)))
-	rules := must(input.Resolve(nil))
+	described.InputSchema = inputSchema
+	described.OutputSchema = envelopeSchema(dataSchema)
+	validator := must(inputSchema.Resolve(nil))
+
 	srv.AddTool(&described, func(ctx context.Context, req *mcp.CallToolRequest) (result *mcp.CallToolResult, _ error) {
 		defer func() {
-			if failure := recover(); failure != nil {
-				result = reply(Failure(fmt.Errorf("%s panicked: %v", tool.Name, failure)))
+			if panicked := recover(); panicked != nil {
+				err := fmt.Errorf("%s panicked: %v", tool.Name, panicked)
+				result = toolResult(Failure(err))
 			}
 		}()
-		in, err := decodeArguments[In](req.Params.Arguments, rules)
+		in, err := decodeArguments[In](req.Params.Arguments, validator)
 		if err != nil {
-			return reply(Failure(Refusal("invalid", "invalid arguments: "+err.Error(), "Call "+tool.Name+" with the arguments in its input schema."))), nil
+			refusal := Refusal("invalid", "invalid arguments: "+err.Error(),
+				"Call "+tool.Name+" with the arguments in its input schema.")
+			return toolResult(Failure(refusal)), nil
 		}
-		out, err := handler(context.WithValue(ctx, requestKey{}, &progress{req: req}), in)
+		out, err := handler(withToolCall(ctx, req), in)
 		if err != nil {
-			return reply(Failure(err)), nil
+			return toolResult(Failure(err)), nil
 		}
-		return reply(Success(out)), nil
+		return toolResult(Success(out)), nil
 	})
 }
 
+// must panics on an error that only a mistake in the program can cause.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -47,51 +53,49 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func decodeArguments[In any](raw json.RawMessage, rules *jsonschema.Resolved) (in In, err error) {
-	members := map[string]any{}
+// decodeArguments checks a call's arguments against the input schema, and then
+// decodes them.
+func decodeArguments[In any](raw json.RawMessage, validator *jsonschema.Resolved) (In, error) {
+	var in In
 	if len(raw) == 0 {
 		raw = json.RawMessage("{}")
-	} else if err := json.Unmarshal(raw, &members); err != nil {
+	}
+	var arguments map[string]any
+	if err := json.Unmarshal(raw, &arguments); err != nil {
 		return in, err
+	}
+	if arguments == nil { // The client sent null in place of an object.
+		arguments = map[string]any{}
 	}
 	// Models often send null for an argument that they mean to leave out.
-	maps.DeleteFunc(members, func(_ string, value any) bool { return value == nil })
-	if members == nil {
-		members = map[string]any{}
-	}
-	if err := rules.Validate(members); err != nil {
+	maps.DeleteFunc(arguments, func(_ string, value any) bool { return value == nil })
+	if err := validator.Validate(arguments); err != nil {
 		return in, err
 	}
-	err = json.Unmarshal(raw, &in)
+	err := json.Unmarshal(raw, &in)
 	return in, err
 }
 
+// envelopeSchema returns the schema of an [Envelope] that holds data.
 func envelopeSchema(data *jsonschema.Schema) *jsonschema.Schema {
-	schema := must(jsonschema.For[Envelope](nil))
 	// Clients check failures against the schema too, and those hold other data.
-	data.Required, data.AdditionalProperties = nil, nil
+	// So no field of the data is required, and other fields are allowed.
+	data.Required = nil
+	data.AdditionalProperties = nil
+
+	schema := must(jsonschema.For[Envelope](nil))
 	schema.Properties["data"] = data
 	return schema
 }
 
-func reply(e Envelope) *mcp.CallToolResult {
+// toolResult sends the envelope both as structured content and as text, since
+// some clients read only the text.
+func toolResult(e Envelope) *mcp.CallToolResult {
 	raw := jsonc.Marshal(e)
-	return &mcp.CallToolResult{IsError: !e.Success, StructuredContent: raw, Content: []mcp.Content{&mcp.TextContent{Text: string(raw)}}}
-}
-
-type requestKey struct{}
-
-type progress struct {
-	req   *mcp.CallToolRequest
-	count atomic.Int64
-}
-
-// Progress tells the client, if it asked, what the tool behind ctx is doing.
-func Progress(ctx context.Context, message string) {
-	if p, ok := ctx.Value(requestKey{}).(*progress); ok && p.req.Params.GetProgressToken() != nil {
-		_ = p.req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
-			ProgressToken: p.req.Params.GetProgressToken(), Progress: float64(p.count.Add(1)), Message: message,
-		})
+	return &mcp.CallToolResult{
+		IsError:           !e.Success,
+		StructuredContent: raw,
+		Content:           []mcp.Content{&mcp.TextContent{Text: string(raw)}},
 	}
 }
 
