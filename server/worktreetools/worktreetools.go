@@ -46,38 +46,59 @@ type Listing struct {
 
 // Add adds the tools for one repository.
 func Add(srv *mcp.Server, repo Repo, opts *Options) {
-	(&toolset{srv, func(context.Context) (Repo, error) { return repo, nil }, func(Repo) {}}).addAll(opts)
+	t := &toolset{
+		srv:       srv,
+		openRepo:  func(context.Context) (Repo, error) { return repo, nil },
+		afterCall: func(Repo) {},
+	}
+	t.addTools(opts)
 }
 
 // AddAt adds the tools for the repository at dir, which is opened anew for
 // each call. So the server starts outside a repository and explains that, and
 // it sees changed settings at once.
 func AddAt(srv *mcp.Server, dir string, open func(ctx context.Context, dir string) (Repo, error), opts *Options) {
-	var root atomic.Pointer[string]
-	t := &toolset{srv: srv, used: func(repo Repo) { root.Store(new(repo.Root())) }}
-	t.open = func(ctx context.Context) (Repo, error) {
-		repo, err := open(ctx, dir)
-		if last := root.Load(); err != nil && last != nil { // a tool has removed or moved dir
-			return open(ctx, *last)
-		}
-		return repo, err
+	// A tool can remove or move dir itself. The next call then finds the
+	// repository by the root that it had after the last one.
+	var lastRoot atomic.Pointer[string]
+	t := &toolset{
+		srv: srv,
+		openRepo: func(ctx context.Context) (Repo, error) {
+			repo, err := open(ctx, dir)
+			root := lastRoot.Load()
+			if err != nil && root != nil {
+				return open(ctx, *root)
+			}
+			return repo, err
+		},
+		afterCall: func(repo Repo) {
+			root := repo.Root()
+			lastRoot.Store(&root)
+		},
 	}
-	t.addAll(opts)
+	t.addTools(opts)
 }
 
+// toolset is what the tools share: a server, and a way to get the repository.
 type toolset struct {
-	srv  *mcp.Server
-	open func(context.Context) (Repo, error)
-	used func(Repo)
+	srv *mcp.Server
+	// openRepo returns the repository for one call.
+	openRepo func(context.Context) (Repo, error)
+	// afterCall is given that repository when the call ends, even if it failed.
+	afterCall func(Repo)
 }
 
-func add[In, Out any](t *toolset, name string, hints *mcp.ToolAnnotations, description string, do func(context.Context, Repo, In) (Out, error)) {
-	server.AddTool(t.srv, &mcp.Tool{Name: name, Description: description, Annotations: hints}, func(ctx context.Context, in In) (out Out, err error) {
-		repo, err := t.open(ctx)
+// addTool serves handler as a tool. It opens the repository for each call, and
+// passes the repository's progress on to the client.
+func addTool[In, Out any](t *toolset, tool *mcp.Tool, handler func(context.Context, Repo, In) (Out, error)) {
+	server.AddTool(t.srv, tool, func(ctx context.Context, in In) (Out, error) {
+		repo, err := t.openRepo(ctx)
 		if err != nil {
-			return out, err
+			var none Out
+			return none, err
 		}
-		defer t.used(repo)
-		return do(worktree.WithProgress(ctx, func(stage string) { server.Progress(ctx, stage) }), repo, in)
+		defer t.afterCall(repo)
+		report := func(stage string) { server.Progress(ctx, stage) }
+		return handler(worktree.WithProgress(ctx, report), repo, in)
 	})
 }
