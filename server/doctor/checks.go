@@ -25,8 +25,17 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
-// checkup looks at all that is not one server.
-type checkup struct {
+// programTimeout limits each program that a check runs.
+const programTimeout = 10 * time.Second
+
+// The oldest git that Coppice works with is 2.39.
+const (
+	minGitMajor = 2
+	minGitMinor = 39
+)
+
+// examiner collects [Report.Checks]: the findings that are not about one server.
+type examiner struct {
 	project  *workspace.Project
 	wt       worktree.Worktree
 	opts     Options
@@ -34,115 +43,158 @@ type checkup struct {
 	findings []Finding
 }
 
-func (c *checkup) add(subject string, level Level, message, suggestion string) {
-	c.findings = append(c.findings, Finding{subject, level, message, suggestion})
+func (e *examiner) add(subject string, level Level, message, suggestion string) {
+	e.findings = append(e.findings, Finding{Subject: subject, Level: level, Message: message, Suggestion: suggestion})
 }
 
-func (c *checkup) failed(subject string, err error) {
-	c.add(subject, Problem, err.Error(), server.Failure(err).Suggestion)
+func (e *examiner) addOK(subject, message string) {
+	e.add(subject, OK, message, "")
 }
 
-func (c *checkup) main() string {
-	at, _ := layout.Find(c.project.Root())
-	return cmp.Or(at.Main(), c.project.Root())
+// addError records err as a [Problem], with the suggestion that err carries.
+func (e *examiner) addError(subject string, err error) {
+	e.add(subject, Problem, err.Error(), server.Failure(err).Suggestion)
 }
 
-func (c *checkup) output(ctx context.Context, argv ...string) (string, error) {
-	program, err := c.env.LookPath(argv[0], c.wt.Path)
+// mainCheckout returns the main checkout or, if there is none, the root.
+func (e *examiner) mainCheckout() string {
+	repoLayout, _ := layout.Find(e.project.Root())
+	return cmp.Or(repoLayout.Main(), e.project.Root())
+}
+
+// runProgram runs a program in the agent's worktree and environment, and
+// returns all that it printed.
+func (e *examiner) runProgram(ctx context.Context, argv ...string) (string, error) {
+	program, err := e.env.LookPath(argv[0], e.wt.Path)
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
-	out, err := proc.Command(ctx, c.wt.Path, c.env, program, argv[1:]...).CombinedOutput()
+	out, err := proc.Command(ctx, e.wt.Path, e.env, program, argv[1:]...).CombinedOutput()
 	return strings.TrimSpace(string(out)), err
 }
 
-func (c *checkup) programs(ctx context.Context) {
-	var major, minor int
-	version, err := c.output(ctx, "git", "--version")
-	if _, _ = fmt.Sscanf(version, "git version %d.%d", &major, &minor); err != nil || major*1000+minor < 2039 {
-		c.add("git", Problem, cmp.Or(version, "git does not run"), "Install git 2.39 or later.")
-	} else {
-		c.add("git", OK, version, "")
-	}
-	if version, err := c.output(ctx, "tmux", "-V"); err != nil {
-		c.add("tmux", Notice, "tmux is missing, so spawned agents run headless", "Install it to attach to them.")
-	} else {
-		c.add("tmux", OK, version, "")
-	}
-	agent := c.project.Config().Agent
-	for _, client := range []string{"claude", "codex", "gemini", "opencode"} {
-		program := client
-		if len(agent.Command) > 0 && client == cmp.Or(agent.Client, "claude") {
-			program = agent.Command[0]
-		}
-		if path, err := c.env.LookPath(program, c.main()); err == nil {
-			c.add(client, OK, path, "")
-		} else if client == c.opts.Client {
-			c.add(client, Problem, program+" is not on PATH", `Install it, or set "agent": {"command": [...]}.`)
-		}
-	}
-}
-
-func (c *checkup) trust() {
-	switch file := c.project.ConfigFile(); {
-	case file == "":
-		c.add("trust", OK, "there is no .coppice.json, so the preset roles apply", "")
-	case c.project.Sensitive().Empty():
-		c.add("trust", OK, file+" needs no approval", "")
-	case c.project.Trusted():
-		c.add("trust", OK, file+" is approved", "")
-	default:
-		c.add("trust", Problem, file+" has hooks or commands that you have not approved", "Review them with `coppice trust`.")
-	}
-}
-
-// gate runs the real hook on a payload that it must block.
-func (c *checkup) gate(ctx context.Context) {
-	argv, err := c.project.HelperCommand("gate", "--role", "doctor")
-	if err != nil {
-		c.failed("gate", err)
+func (e *examiner) checkGit(ctx context.Context) {
+	version, err := e.runProgram(ctx, "git", "--version")
+	if err != nil || !isSupportedGit(version) {
+		e.add("git", Problem, cmp.Or(version, "git does not run"), "Install git 2.39 or later.")
 		return
 	}
-	out, err := c.output(ctx, argv...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != gate.Block || !strings.HasPrefix(out, "Blocked") {
-		c.add("gate", Problem, argv[0]+" does not act as the gate", "Call workspace.ServeHelper first thing in its main.")
-	} else {
-		c.add("gate", OK, argv[0]+" blocks what it should", "")
+	e.addOK("git", version)
+}
+
+// isSupportedGit judges the output of git --version.
+func isSupportedGit(version string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "git version %d.%d", &major, &minor) // What cannot be read stays 0.
+	return major > minGitMajor || (major == minGitMajor && minor >= minGitMinor)
+}
+
+func (e *examiner) checkTmux(ctx context.Context) {
+	version, err := e.runProgram(ctx, "tmux", "-V")
+	if err != nil {
+		e.add("tmux", Notice, "tmux is missing, so spawned agents run headless", "Install it to attach to them.")
+		return
 	}
-	for _, dir := range slices.Compact([]string{c.main(), c.wt.Path}) {
-		for _, name := range []string{"settings.json", "settings.local.json"} {
-			c.installedGates(filepath.Join(dir, ".claude", name))
+	e.addOK("tmux", version)
+}
+
+// checkClients lists the clients that are installed. A missing one is a problem
+// only if it is the agent's.
+func (e *examiner) checkClients() {
+	agent := e.project.Config().Agent
+	projectClient := cmp.Or(agent.Client, defaultClient)
+	for _, client := range []string{"claude", "codex", "gemini", "opencode"} {
+		program := client
+		if client == projectClient && len(agent.Command) > 0 {
+			program = agent.Command[0]
 		}
-	}
-	if c.opts.Client == "codex" && c.opts.Role != "" && !c.project.Policy().Config().Gateway {
-		c.add("gate", Notice, "Codex skips a hook until you have reviewed it", `Review it with /hooks in Codex, or set "gateway": true.`)
+		path, err := e.env.LookPath(program, e.mainCheckout())
+		if err == nil {
+			e.addOK(client, path)
+		} else if client == e.opts.Client {
+			e.add(client, Problem, program+" is not on PATH", `Install it, or set "agent": {"command": [...]}.`)
+		}
 	}
 }
 
-func (c *checkup) installedGates(file string) {
+// checkTrust says whether the settings file still needs the user's approval.
+func (e *examiner) checkTrust() {
+	file := e.project.ConfigFile()
+	switch {
+	case file == "":
+		e.addOK("trust", "there is no .coppice.json, so the preset roles apply")
+	case e.project.Sensitive().Empty():
+		e.addOK("trust", file+" needs no approval")
+	case e.project.Trusted():
+		e.addOK("trust", file+" is approved")
+	default:
+		e.add("trust", Problem, file+" has hooks or commands that you have not approved",
+			"Review them with `coppice trust`.")
+	}
+}
+
+// checkGate looks at the gate that a launch uses, and at those that are
+// installed in Claude Code's settings.
+func (e *examiner) checkGate(ctx context.Context) {
+	argv, err := e.project.HelperCommand("gate", "--role", "doctor")
+	if err != nil {
+		e.addError("gate", err)
+		return
+	}
+	e.checkGateBlocks(ctx, argv)
+
+	checkouts := slices.Compact([]string{e.mainCheckout(), e.wt.Path})
+	for _, dir := range checkouts {
+		e.checkInstalledGates(filepath.Join(dir, ".claude", "settings.json"))
+		e.checkInstalledGates(filepath.Join(dir, ".claude", "settings.local.json"))
+	}
+
+	if e.opts.Client == "codex" && e.opts.Role != "" && !e.project.Policy().Config().Gateway {
+		e.add("gate", Notice, "Codex skips a hook until you have reviewed it",
+			`Review it with /hooks in Codex, or set "gateway": true.`)
+	}
+}
+
+// checkGateBlocks runs the real gate with no input, which it must block.
+func (e *examiner) checkGateBlocks(ctx context.Context, argv []string) {
+	out, err := e.runProgram(ctx, argv...)
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	blocked := exited && exit.ExitCode() == gate.Block && strings.HasPrefix(out, "Blocked")
+	if !blocked {
+		e.add("gate", Problem, argv[0]+" does not act as the gate",
+			"Call workspace.ServeHelper first thing in its main.")
+		return
+	}
+	e.addOK("gate", argv[0]+" blocks what it should")
+}
+
+// checkInstalledGates says whether each gate in a settings file still exists.
+func (e *examiner) checkInstalledGates(file string) {
 	programs, err := gate.Installed(file)
 	if err != nil {
-		c.failed("gate", err)
+		e.addError("gate", err)
 	}
 	for _, program := range programs {
-		if _, err := c.env.LookPath(program, c.wt.Path); err != nil {
-			c.add("gate", Problem, file+" runs "+program+", which is gone, so every MCP call is blocked", "Run `coppice mcp sync --all`, or `coppice gate install` again.")
-		} else {
-			c.add("gate", OK, "installed in "+file, "")
+		if _, err := e.env.LookPath(program, e.wt.Path); err != nil {
+			e.add("gate", Problem, file+" runs "+program+", which is gone, so every MCP call is blocked",
+				"Run `coppice mcp sync --all`, or `coppice gate install` again.")
+			continue
 		}
+		e.addOK("gate", "installed in "+file)
 	}
 }
 
-func (c *checkup) gateway(ctx context.Context) {
-	if !c.project.Policy().Config().Gateway {
-		c.add("gateway", OK, "off", "")
+// checkGateway says whether the gateway runs, if the policy asks for one.
+func (e *examiner) checkGateway(ctx context.Context) {
+	if !e.project.Policy().Config().Gateway {
+		e.addOK("gateway", "off")
 		return
 	}
 	var status gateway.Status
 	var err error
-	switch broker := c.project.Options().Broker.(type) {
+	switch broker := e.project.Options().Broker.(type) {
 	case nil:
 		err = workspace.ErrNoBroker
 	case *gateway.Daemon:
@@ -150,42 +202,72 @@ func (c *checkup) gateway(ctx context.Context) {
 	case *gateway.Gateway:
 		status = broker.Status()
 	default:
-		c.add("gateway", OK, "the host has its own", "")
+		e.addOK("gateway", "the host has its own")
 		return
 	}
 	switch {
 	case err != nil:
-		c.failed("gateway", err)
+		e.addError("gateway", err)
 	case status.Running:
-		c.add("gateway", OK, fmt.Sprintf("at %s; agents: %d; running servers: %d", status.URL, status.Agents, len(status.Servers)), "")
+		e.addOK("gateway", fmt.Sprintf("at %s; agents: %d; running servers: %d", status.URL, status.Agents, len(status.Servers)))
 	default:
-		c.add("gateway", Notice, "not running; the next launch starts it", "If agents are running, bring their servers back with `coppice gateway start`.")
+		e.add("gateway", Notice, "not running; the next launch starts it",
+			"If agents are running, bring their servers back with `coppice gateway start`.")
 	}
 }
 
-// inventory finds what no one server shows.
-func (c *checkup) inventory(found mcpcfg.Inventory) {
+// checkInventory looks at the config files as a whole, and at how well the
+// policy fits them.
+func (e *examiner) checkInventory(found mcpcfg.Inventory) {
 	for _, warning := range found.Warnings {
-		c.add("servers", Notice, warning, "Edit that file.")
+		e.add("servers", Notice, warning, "Edit that file.")
 	}
-	if c.opts.Client == "claude" && (!found.Onboarded || !found.Trusted) {
-		c.add("claude", Notice, "it will stop at its first-run or folder-trust dialog", "Run `claude` once in "+c.main()+" and accept.")
+	startsWithoutDialog := found.Onboarded && found.Trusted
+	if e.opts.Client == "claude" && !startsWithoutDialog {
+		e.add("claude", Notice, "it will stop at its first-run or folder-trust dialog",
+			"Run `claude` once in "+e.mainCheckout()+" and accept.")
 	}
-	policy := c.project.Policy()
-	name, _, _ := strings.Cut(policy.Resolve(c.opts.Role), ":")
-	_, listed := policy.Config().Roles[policy.Resolve(c.opts.Role)]
-	if _, parent := policy.Config().Roles[name]; name != "" && !listed && !parent {
-		c.add("role", Notice, fmt.Sprintf("the policy does not list %q, so it gets default_allowed", c.opts.Role), "See `coppice roles` for those that it lists.")
+	e.checkRoleIsListed()
+	e.checkPolicyServersExist(found.Servers)
+}
+
+// checkRoleIsListed catches a mistyped role. A role such as polecat:test counts
+// as listed if its parent, polecat, is.
+func (e *examiner) checkRoleIsListed() {
+	policy := e.project.Policy()
+	role := policy.Resolve(e.opts.Role)
+	parent, _, _ := strings.Cut(role, ":")
+	_, roleListed := policy.Config().Roles[role]
+	_, parentListed := policy.Config().Roles[parent]
+	if parent == "" || roleListed || parentListed {
+		return
 	}
-	role, names := policy.For(roles.Agent{Role: c.opts.Role}).Role(), mcpcfg.Names(found.Servers)
-	for _, wanted := range slices.Concat(role.Allowed, role.Grantable, slices.Sorted(maps.Keys(policy.Config().Scopes))) {
-		if strings.ContainsAny(wanted, `*?[\`) || slices.ContainsFunc(found.Servers, func(s mcpcfg.Server) bool { return s.Name == wanted || s.QualifiedName() == wanted }) {
+	e.add("role", Notice, fmt.Sprintf("the policy does not list %q, so it gets default_allowed", e.opts.Role),
+		"See `coppice roles` for those that it lists.")
+}
+
+// checkPolicyServersExist finds servers that the role or the scopes name, but
+// that no config file declares.
+func (e *examiner) checkPolicyServersExist(servers []mcpcfg.Server) {
+	policy := e.project.Policy()
+	role := policy.For(roles.Agent{Role: e.opts.Role}).Role()
+	scoped := slices.Sorted(maps.Keys(policy.Config().Scopes))
+	for _, wanted := range slices.Concat(role.Allowed, role.Grantable, scoped) {
+		isPattern := strings.ContainsAny(wanted, `*?[\`)
+		if isPattern || hasServer(servers, wanted) {
 			continue
 		}
 		suggestion := "Add it to .mcp.json in the main checkout, or with `claude mcp add`."
-		if near := suggest.Near(wanted, names); len(near) > 0 {
+		if near := suggest.Near(wanted, mcpcfg.Names(servers)); len(near) > 0 {
 			suggestion = "Did you mean " + near[0] + "? " + suggestion
 		}
-		c.add("role", Notice, "the policy names "+wanted+", which no config file declares", suggestion)
+		e.add("role", Notice, "the policy names "+wanted+", which no config file declares", suggestion)
 	}
+}
+
+// hasServer looks for a server by its plain or its qualified name.
+func hasServer(servers []mcpcfg.Server, name string) bool {
+	return slices.ContainsFunc(servers, func(s mcpcfg.Server) bool {
+		return s.Name == name || s.QualifiedName() == name
+	})
 }

@@ -1,12 +1,9 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -23,6 +20,18 @@ import (
 	"github.com/coppice/coppice/roles"
 )
 
+const (
+	// defaultConnectTimeout applies when [Options.Timeout] is zero.
+	defaultConnectTimeout = 30 * time.Second
+	// exitGrace is how long a server has to exit once its input is closed.
+	exitGrace = time.Second
+	// maxRedirects is how often a remote server may redirect one request.
+	maxRedirects = 5
+	// stderrBytesShown is how much of the end of a server's stderr goes into a
+	// finding.
+	stderrBytesShown = 500
+)
+
 // Connection is what a server answered.
 type Connection struct {
 	// Tools are those that the agent may call, or may once it has a grant.
@@ -35,126 +44,182 @@ type Connection struct {
 	StartTime time.Duration `json:"startTimeNs"`
 }
 
-func (s *Server) connect(ctx context.Context, server mcpcfg.Server, env environ.Env, dir string, access roles.Access, timeout time.Duration) {
+// prober starts servers as one agent would, to see which tools they have.
+type prober struct {
+	env     environ.Env
+	dir     string
+	access  roles.Access
+	timeout time.Duration
+}
+
+// probe lists a server's tools. It gives report either a [Connection] or a
+// finding that says why there is none.
+func (p prober) probe(ctx context.Context, server mcpcfg.Server, report *Server) {
 	if server.Transport == mcpcfg.WebSocket {
-		s.add(Notice, "a WebSocket server was not tried", "Try it with /mcp in Claude Code.")
+		report.add(Notice, "a WebSocket server was not tried", "Try it with /mcp in Claude Code.")
 		return
 	}
-	timeout = cmp.Or(timeout, 30*time.Second)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
+
 	began := time.Now()
-	var tools []*mcp.Tool
-	var took time.Duration
-	list := func(transport mcp.Transport) error {
-		session, err := mcp.NewClient(&mcp.Implementation{Name: "coppice-doctor", Version: "1"}, nil).Connect(ctx, transport, nil)
-		if err != nil {
-			return err
-		}
-		defer session.Close()
-		for tool, err := range session.Tools(ctx, nil) {
-			if err != nil {
-				return err
-			}
-			tools, took = append(tools, tool), time.Since(began)
-		}
-		return nil
-	}
-	if err := reach(ctx, server, env, dir, list); err != nil {
+	listed, err := p.listTools(ctx, server)
+	if err != nil {
 		if ctx.Err() != nil {
-			err = fmt.Errorf("no answer within %s: %w", timeout, err)
+			err = fmt.Errorf("no answer within %s: %w", p.timeout, err)
 		}
-		suggestion := "Run its command yourself in " + dir + " to see why."
+		suggestion := "Run its command yourself in " + p.dir + " to see why."
 		if server.Remote() {
 			suggestion = "Check its URL and headers. If it needs OAuth, only the client can log in."
 		}
-		s.add(Problem, "it did not list its tools: "+scrub(err.Error(), server), suggestion)
+		report.add(Problem, "it did not list its tools: "+hideSecrets(err.Error(), server), suggestion)
 		return
 	}
-	s.Connection = &Connection{Tools: []string{}, Withheld: map[string]string{}, StartTime: cmp.Or(took, time.Since(began))}
-	for _, tool := range tools {
-		d := access.Tool(server.QualifiedName(), tool.Name)
-		if slices.Contains(server.DeniedTools, tool.Name) || server.AllowedTools != nil && !slices.Contains(server.AllowedTools, tool.Name) {
-			d = roles.Decision{Reason: "its entry in " + server.File + " filters it out"}
-		}
-		if !d.Allowed && !d.Grantable {
-			s.Connection.Withheld[tool.Name] = d.Reason
-			continue
-		}
-		s.Connection.Tools = append(s.Connection.Tools, tool.Name)
-		s.Connection.SchemaBytes += len(jsonc.Marshal(tool))
+
+	connection := p.describeTools(server, listed.tools)
+	if len(listed.tools) > 0 {
+		connection.StartTime = listed.lastArrived.Sub(began)
+	} else {
+		connection.StartTime = time.Since(began)
 	}
+	report.Connection = connection
 }
 
-// reach gives use a transport, and afterwards ends all that it started.
-func reach(ctx context.Context, server mcpcfg.Server, env environ.Env, dir string, use func(mcp.Transport) error) error {
-	if server.Remote() {
-		// A redirect must not take the headers to another host.
-		web := &http.Client{Transport: withHeaders(server.Headers), CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if next.URL.Host != via[0].URL.Host || len(via) > 5 {
-				return http.ErrUseLastResponse
-			}
-			return nil
-		}}
-		if server.Transport == mcpcfg.SSE {
-			return use(&mcp.SSEClientTransport{Endpoint: server.URL, HTTPClient: web})
+// describeTools divides a server's tools into those that the agent may call and
+// those that are withheld from it.
+func (p prober) describeTools(server mcpcfg.Server, tools []*mcp.Tool) *Connection {
+	connection := &Connection{Tools: []string{}, Withheld: map[string]string{}}
+	for _, tool := range tools {
+		decision := p.access.Tool(server.QualifiedName(), tool.Name)
+		switch {
+		case entryFiltersOut(server, tool.Name):
+			connection.Withheld[tool.Name] = "its entry in " + server.File + " filters it out"
+		case decision.Allowed || decision.Grantable:
+			connection.Tools = append(connection.Tools, tool.Name)
+			connection.SchemaBytes += len(jsonc.Marshal(tool))
+		default:
+			connection.Withheld[tool.Name] = decision.Reason
 		}
-		return use(&mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: web, MaxRetries: -1, DisableStandaloneSSE: true})
 	}
+	return connection
+}
+
+// entryFiltersOut reports whether the server's own entry hides a tool, whatever
+// the role allows.
+func entryFiltersOut(server mcpcfg.Server, tool string) bool {
+	if slices.Contains(server.DeniedTools, tool) {
+		return true
+	}
+	hasAllowList := server.AllowedTools != nil
+	return hasAllowList && !slices.Contains(server.AllowedTools, tool)
+}
+
+// toolList is a server's answer to tools/list.
+type toolList struct {
+	tools []*mcp.Tool
+	// lastArrived is when the last tool arrived. It lets a start time leave out
+	// how long the server took to stop.
+	lastArrived time.Time
+}
+
+// listTools reaches a server by its transport, and asks for its tools.
+func (p prober) listTools(ctx context.Context, server mcpcfg.Server) (toolList, error) {
+	if server.Remote() {
+		return listToolsOver(ctx, remoteTransport(server))
+	}
+	return p.listLocalTools(ctx, server)
+}
+
+// listLocalTools starts a stdio server, and afterwards ends all that it started.
+// An error includes the end of what the server printed on stderr.
+func (p prober) listLocalTools(ctx context.Context, server mcpcfg.Server) (toolList, error) {
+	env := p.env
 	for name, value := range server.Env {
 		env = env.With(name + "=" + value)
 	}
 	stderr, err := os.CreateTemp("", "coppice-doctor-")
 	if err != nil {
-		return err
+		return toolList{}, err
 	}
 	defer os.Remove(stderr.Name())
 	defer stderr.Close()
-	cmd := proc.Command(ctx, layout.From(dir, server.Dir), env, server.Command, server.Args...)
+
+	cmd := proc.Command(ctx, layout.From(p.dir, server.Dir), env, server.Command, server.Args...)
 	cmd.Stderr = stderr
-	err = use(&mcp.CommandTransport{Command: cmd, TerminateDuration: time.Second})
+	listed, err := listToolsOver(ctx, &mcp.CommandTransport{Command: cmd, TerminateDuration: exitGrace})
 	if cmd.Process != nil {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // a wrapper's children
+		// A wrapper such as npx can leave children behind, so kill the whole group.
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	}
-	if said := strings.TrimSpace(layout.ReadLine(stderr.Name())); err != nil && said != "" {
-		said = scrub(said, server) // before the cut, which could leave half a secret
-		return fmt.Errorf("%w; it said: %s", err, said[max(0, len(said)-500):])
+	if err == nil {
+		return listed, nil
 	}
-	return err
+
+	printed := strings.TrimSpace(layout.ReadLine(stderr.Name()))
+	if printed == "" {
+		return toolList{}, err
+	}
+	// Hide secrets before the cut, which could otherwise leave half of one.
+	printed = hideSecrets(printed, server)
+	if len(printed) > stderrBytesShown {
+		printed = printed[len(printed)-stderrBytesShown:]
+	}
+	return toolList{}, fmt.Errorf("%w; it said: %s", err, printed)
 }
 
-type withHeaders map[string]string
+// listToolsOver opens a session, lists its tools and closes it.
+func listToolsOver(ctx context.Context, transport mcp.Transport) (toolList, error) {
+	client := mcp.NewClient(&mcp.Implementation{Name: "coppice-doctor", Version: "1"}, nil)
+	session, err := client.Connect(ctx, transport, nil)
+	if err != nil {
+		return toolList{}, err
+	}
+	defer session.Close()
 
-func (h withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
+	var listed toolList
+	for tool, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			return toolList{}, err
+		}
+		listed.tools = append(listed.tools, tool)
+		listed.lastArrived = time.Now()
+	}
+	return listed, nil
+}
+
+// remoteTransport returns the transport for an HTTP or an SSE server.
+func remoteTransport(server mcpcfg.Server) mcp.Transport {
+	client := &http.Client{
+		Transport:     headerTransport(server.Headers),
+		CheckRedirect: stayOnHost,
+	}
+	if server.Transport == mcpcfg.SSE {
+		return &mcp.SSEClientTransport{Endpoint: server.URL, HTTPClient: client}
+	}
+	return &mcp.StreamableClientTransport{
+		Endpoint:             server.URL,
+		HTTPClient:           client,
+		MaxRetries:           -1, // A negative number turns retries off.
+		DisableStandaloneSSE: true,
+	}
+}
+
+// stayOnHost refuses a redirect to another host, which would be sent the
+// server's secret headers.
+func stayOnHost(next *http.Request, via []*http.Request) error {
+	if next.URL.Host != via[0].URL.Host || len(via) > maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// headerTransport adds its headers to every request.
+type headerTransport map[string]string
+
+func (h headerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	for name, value := range h {
 		r.Header.Set(name, value)
 	}
 	return http.DefaultTransport.RoundTrip(r)
-}
-
-// scrub hides the server's own secrets in what it, or the HTTP client, said.
-func scrub(text string, server mcpcfg.Server) string {
-	const shortestSecret = 4
-	secrets := slices.Concat(slices.Collect(maps.Values(server.Env)), slices.Collect(maps.Values(server.Headers)))
-	for _, value := range server.Headers {
-		secrets = append(secrets, strings.TrimPrefix(value, "Bearer "))
-	}
-	if address, err := url.Parse(server.URL); err == nil {
-		secrets = append(secrets, address.RawQuery, address.EscapedPath(), address.User.String(), address.User.Username())
-	} else {
-		secrets = append(secrets, server.URL)
-	}
-	for i, masked := range server.Masked().Args {
-		if arg := server.Args[i]; arg != masked {
-			secrets = append(secrets, arg, arg[strings.Index(arg, "=")+1:])
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		if len(secret) >= shortestSecret {
-			text = strings.ReplaceAll(text, secret, "***")
-		}
-	}
-	return text
 }

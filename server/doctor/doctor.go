@@ -19,6 +19,9 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
+// defaultClient is the client of a project that names none.
+const defaultClient = "claude"
+
 // Options say which agent to ask about.
 type Options struct {
 	// Role is the worktree's if empty, and else the environment's.
@@ -72,29 +75,55 @@ type Report struct {
 // Examine reports on an agent that would start in a worktree. What it finds
 // wrong is in the report, and not an error.
 func Examine(ctx context.Context, project *workspace.Project, wt worktree.Worktree, opts *Options) (Report, error) {
-	o := *cmp.Or(opts, &Options{})
-	if o.Env == nil {
-		o.Env = project.Options().Env
-	}
-	o.Role, o.Client = cmp.Or(o.Role, wt.Role, roles.FromEnv(o.Env)), cmp.Or(o.Client, project.Config().Agent.Client, "claude")
-	if _, err := project.Options().Clients.Named(o.Client); err != nil {
+	agent := withProjectDefaults(opts, project, wt)
+	if _, err := project.Options().Clients.Named(agent.Client); err != nil {
 		return Report{}, err
 	}
-	c := &checkup{project: project, wt: wt, opts: o, env: o.Env}
-	c.programs(ctx)
-	c.trust()
-	c.gate(ctx)
-	c.gateway(ctx)
-	report := Report{Path: wt.Path, Role: project.Policy().Resolve(o.Role), Client: o.Client, Servers: []Server{}}
-	if found, err := project.Inventory(ctx, wt, o.Client); err != nil {
-		c.failed("servers", err)
-	} else {
-		c.inventory(found)
-		report.Servers = explain(ctx, project, wt, found, o)
+
+	e := &examiner{project: project, wt: wt, opts: agent, env: agent.Env}
+	e.checkGit(ctx)
+	e.checkTmux(ctx)
+	e.checkClients()
+	e.checkTrust()
+	e.checkGate(ctx)
+	e.checkGateway(ctx)
+
+	report := Report{
+		Path:    wt.Path,
+		Role:    project.Policy().Resolve(agent.Role),
+		Client:  agent.Client,
+		Servers: []Server{}, // [] in JSON, not null
 	}
-	report.Checks = c.findings
-	isProblem := func(f Finding) bool { return f.Level == Problem }
-	report.Healthy = !slices.ContainsFunc(report.Checks, isProblem) &&
-		!slices.ContainsFunc(report.Servers, func(s Server) bool { return slices.ContainsFunc(s.Findings, isProblem) })
+	found, err := project.Inventory(ctx, wt, agent.Client)
+	if err != nil {
+		e.addError("servers", err)
+	} else {
+		e.checkInventory(found)
+		report.Servers = explainServers(ctx, project, wt, found, agent)
+	}
+	report.Checks = e.findings
+	report.Healthy = !report.hasProblem()
 	return report, ctx.Err()
+}
+
+// withProjectDefaults returns a copy of opts with its empty fields filled in.
+func withProjectDefaults(opts *Options, project *workspace.Project, wt worktree.Worktree) Options {
+	filled := *cmp.Or(opts, &Options{})
+	if filled.Env == nil {
+		filled.Env = project.Options().Env
+	}
+	filled.Role = cmp.Or(filled.Role, wt.Role, roles.FromEnv(filled.Env))
+	filled.Client = cmp.Or(filled.Client, project.Config().Agent.Client, defaultClient)
+	return filled
+}
+
+// hasProblem reports whether any finding, about a server or not, is a [Problem].
+func (r Report) hasProblem() bool {
+	isProblem := func(f Finding) bool { return f.Level == Problem }
+	for _, server := range r.Servers {
+		if slices.ContainsFunc(server.Findings, isProblem) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(r.Checks, isProblem)
 }
