@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -16,7 +17,10 @@ import (
 const Module = "github.com/coppice/coppice"
 
 var (
+	// binDir holds the programs that [Build] makes. [Main] creates it.
 	binDir string
+	// builds maps a package and its flags to a function that compiles it on the
+	// first call, and returns the same result on later ones.
 	builds sync.Map
 )
 
@@ -37,19 +41,25 @@ func Main(m *testing.M) {
 // Build compiles a program once per test binary, whose TestMain calls [Main].
 func Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
-	build, _ := builds.LoadOrStore(fmt.Sprint(pkg, flags), sync.OnceValues(func() (string, error) {
-		dir, err := os.MkdirTemp(binDir, "")
-		if err != nil {
-			return "", err
-		}
-		path := filepath.Join(dir, filepath.Base(pkg))
-		args := append(append([]string{"build", "-ldflags=-s -w", "-o", path}, flags...), pkg)
-		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-			return "", fmt.Errorf("%w: %s", err, out)
-		}
-		return path, nil
-	}))
-	path, err := build.(func() (string, error))()
+	key := fmt.Sprint(pkg, flags)
+	compileOnce := sync.OnceValues(func() (string, error) { return compile(pkg, flags) })
+	stored, _ := builds.LoadOrStore(key, compileOnce)
+	build := stored.(func() (string, error))
+	path, err := build()
 	Check(t, err)
 	return path
+}
+
+// compile builds a program in a folder of its own, and returns its path.
+func compile(pkg string, flags []string) (string, error) {
+	dir, err := os.MkdirTemp(binDir, "")
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, filepath.Base(pkg))
+	args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", path}, flags, []string{pkg})
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, out)
+	}
+	return path, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 )
 
+// exampleProject is the shell script that makes what [EnterProject] describes.
 const exampleProject = `
 mkdir bin home app
 cat >bin/claude <<'END'
@@ -28,20 +29,35 @@ git commit -q --allow-empty -m Start
 // the servers filesystem and playwright, and claude is a script that says what
 // it was given. Use it as: defer testenv.EnterProject()()
 func EnterProject() (leave func()) {
-	dir, wasIn, had := layout.Real(Must(os.MkdirTemp("", "coppice-example-"))), Must(os.Getwd()), os.Environ()
-	setEnv([]string{"HOME=" + dir + "/home", "PATH=" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"})
+	dir := layout.Real(Must(os.MkdirTemp("", "coppice-example-")))
+	previousDir := Must(os.Getwd())
+	previousEnv := os.Environ()
+
+	replaceEnv([]string{
+		"HOME=" + dir + "/home",
+		"PATH=" + dir + "/bin:" + os.Getenv("PATH"),
+		"GIT_CONFIG_NOSYSTEM=1",
+	})
 	cmd := exec.Command("sh", "-ec", exampleProject)
 	cmd.Dir = dir
 	Must(cmd.Output())
-	Must(true, os.Chdir(dir+"/app"))
+	mustChdir(dir + "/app")
+
 	return func() {
-		setEnv(had)
-		Must(true, os.Chdir(wasIn))
-		_ = os.RemoveAll(dir) // background work may still be writing there
+		replaceEnv(previousEnv)
+		mustChdir(previousDir)
+		_ = os.RemoveAll(dir) // This can fail while background work still writes there.
 	}
 }
 
-func setEnv(env []string) {
+func mustChdir(dir string) {
+	if err := os.Chdir(dir); err != nil {
+		panic(err)
+	}
+}
+
+// replaceEnv makes env the whole environment of the process.
+func replaceEnv(env []string) {
 	os.Clearenv()
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")

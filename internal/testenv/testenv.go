@@ -2,17 +2,30 @@
 package testenv
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/layout"
 )
+
+// gitConfig is the scratch user's. It allows submodules from local paths, and
+// turns off the background work that would race with the removal of the world.
+const gitConfig = `[user]
+name = Test
+email = test@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+[maintenance]
+auto = false
+[gc]
+auto = 0
+`
 
 // World is a scratch directory and an environment that sees nothing of the
 // machine's user.
@@ -23,14 +36,18 @@ type World struct {
 	Env  environ.Env
 }
 
-// New makes a world that goes with the test.
+// New makes a world that is deleted when the test ends.
 func New(t testing.TB) *World {
 	t.Helper()
 	dir := layout.Real(t.TempDir())
 	w := &World{T: t, Dir: dir, Home: filepath.Join(dir, "home")}
-	w.Env = environ.Env{"PATH=" + os.Getenv("PATH"), "HOME=" + w.Home, "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
-	w.Write(filepath.Join(w.Home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n"+
-		"[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n[gc]\nauto = 0\n")
+	w.Env = environ.Env{
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + w.Home,
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GORACE=atexit_sleep_ms=0", // Otherwise a program built with -race sleeps as it exits.
+	}
+	w.Write(filepath.Join(w.Home, ".gitconfig"), gitConfig)
 	return w
 }
 
@@ -42,7 +59,8 @@ func (w *World) Path(parts ...string) string {
 // Command prepares a program to run in the world.
 func (w *World) Command(dir, name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = dir, w.Env
+	cmd.Dir = dir
+	cmd.Env = w.Env
 	return cmd
 }
 
@@ -66,7 +84,10 @@ func (w *World) Git(dir string, args ...string) string {
 }
 
 // Sh runs a shell script that stops at its first failure.
-func (w *World) Sh(dir, script string) string { w.T.Helper(); return w.Run(dir, "sh", "-ec", script) }
+func (w *World) Sh(dir, script string) string {
+	w.T.Helper()
+	return w.Run(dir, "sh", "-ec", script)
+}
 
 // Write writes a file and its parents. Text that starts with #! is executable.
 func (w *World) Write(path, text string) {
@@ -76,7 +97,8 @@ func (w *World) Write(path, text string) {
 		Check(w.T, os.WriteFile(path, []byte(text), 0o644))
 		return
 	}
-	// Written here, a parallel test's fork could hold it open: "text file busy".
+	// Another process writes the script. If this one did, a parallel test's fork
+	// could inherit the open file, and running it would fail with "text file busy".
 	cmd := w.Command(w.Dir, "sh", "-c", `cat >"$0" && chmod +x "$0"`, path)
 	cmd.Stdin = strings.NewReader(text)
 	Check(w.T, cmd.Run())
@@ -125,59 +147,15 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
-// Check ends the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Is ends the test unless err matches target.
-func Is(t testing.TB, err, target error) {
-	t.Helper()
-	if !errors.Is(err, target) {
-		t.Fatalf("error = %v, want %v", err, target)
-	}
-}
-
-// Contains fails the test unless text has every part.
-func Contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
-
-// Lacks fails the test if text has any part.
-func Lacks(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q should not be in:\n%s", part, text)
-		}
-	}
-}
-
-// Eventually waits for a condition. The limit only keeps a failure from hanging.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(60 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // TmuxSocket returns a private socket, whose server ends with the test.
 func (w *World) TmuxSocket() string {
 	tmux := Need(w.T, "tmux")
-	dir := Must(os.MkdirTemp("", "tmux")) // a socket's path must be short
+	// A socket's path must be short, and the world's directory may not be.
+	dir := Must(os.MkdirTemp("", "tmux"))
 	socket := filepath.Join(dir, "s")
 	w.T.Cleanup(func() {
-		_ = w.Command("/", tmux, "-S", socket, "kill-server").Run() // it may have no windows left
+		// This fails if the server has already exited with its last window.
+		_ = w.Command("/", tmux, "-S", socket, "kill-server").Run()
 		Check(w.T, os.RemoveAll(dir))
 	})
 	return socket
