@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,7 +16,9 @@ import (
 
 func (a *app) doctor() *cobra.Command {
 	var opts doctor.Options
-	cmd := command("doctor [BRANCH]", "Say why an agent has or lacks each server and tool", "coppice doctor feature/dark-mode --role witness --connect", cobra.MaximumNArgs(1),
+	cmd := command("doctor [BRANCH]", "Say why an agent has or lacks each server and tool",
+		"coppice doctor feature/dark-mode --role witness --connect",
+		cobra.MaximumNArgs(1),
 		a.withProject(func(ctx context.Context, project *workspace.Project, args []string) error {
 			wt, err := named(ctx, project, args)
 			if err != nil {
@@ -36,38 +37,83 @@ func (a *app) doctor() *cobra.Command {
 	return cmd
 }
 
-var marks = map[doctor.Level]string{doctor.OK: "✓", doctor.Notice: "!", doctor.Problem: "✗"}
+// levelMarks are the signs that stand before findings.
+var levelMarks = map[doctor.Level]string{
+	doctor.OK:      "✓",
+	doctor.Notice:  "!",
+	doctor.Problem: "✗",
+}
 
+// describeReport writes a paragraph for each server, and then the other checks.
 func describeReport(report doctor.Report) string {
-	var text strings.Builder
-	line := func(parts ...string) { text.WriteString(strings.Map(printable, strings.Join(parts, " ")) + "\n") }
-	finding := func(indent, subject string, f doctor.Finding) {
-		line(indent+marks[f.Level], subject+strings.Join(strings.Fields(f.Message), " "))
-		if f.Suggestion != "" {
-			line(indent+" ", f.Suggestion)
-		}
+	role := "with no role"
+	if report.Role != "" {
+		role = "as " + report.Role
 	}
-	line(report.Client, "in", report.Path+",", cmp.Or(when(report.Role == "", "with no role"), "as "+report.Role))
+	var text reportText
+	text.addLine("%s in %s, %s", report.Client, report.Path, role)
+	text.addBlankLine()
+
 	for _, s := range report.Servers {
-		line()
-		line(s.Name+":", cmp.Or(when(s.Given, "given"), "not given"), "("+string(s.Source)+",", s.File+")")
-		line("  runs", s.Runs)
-		if s.Given && s.Decision.Allowed {
-			line("  ✓ approved, and", s.Decision.Reason)
-		}
-		if c := s.Connection; c != nil {
-			line(fmt.Sprintf("  ✓ started in %s; %d bytes of schemas; tools:", c.StartTime.Round(time.Millisecond), c.SchemaBytes), words(c.Tools...))
-			for _, tool := range slices.Sorted(maps.Keys(c.Withheld)) {
-				line("  !", tool, "is withheld:", c.Withheld[tool])
-			}
-		}
-		for _, f := range s.Findings {
-			finding("  ", "", f)
-		}
+		text.addServer(s)
+		text.addBlankLine()
 	}
-	text.WriteString(when(len(report.Servers) == 0, "\nNo servers were found.\n") + "\n")
-	for _, f := range report.Checks {
-		finding("", f.Subject+": ", f)
+	if len(report.Servers) == 0 {
+		text.addLine("No servers were found.")
+		text.addBlankLine()
+	}
+	for _, finding := range report.Checks {
+		text.addFinding("", finding.Subject+": ", finding)
 	}
 	return text.String()
+}
+
+// reportText builds the doctor's report, line by line.
+type reportText struct{ strings.Builder }
+
+// addLine adds one line, which is made safe to print.
+func (t *reportText) addLine(format string, args ...any) {
+	line := fmt.Sprintf(format, args...)
+	t.WriteString(printable(line) + "\n")
+}
+
+func (t *reportText) addBlankLine() {
+	t.WriteString("\n")
+}
+
+// addServer says whether the agent gets a server, and why.
+func (t *reportText) addServer(s doctor.Server) {
+	given := "not given"
+	if s.Given {
+		given = "given"
+	}
+	t.addLine("%s: %s (%s, %s)", s.Name, given, s.Source, s.File)
+	t.addLine("  runs %s", s.Runs)
+	if s.Given && s.Decision.Allowed {
+		t.addLine("  ✓ approved, and %s", s.Decision.Reason)
+	}
+	if s.Connection != nil {
+		t.addConnection(s.Connection)
+	}
+	for _, finding := range s.Findings {
+		t.addFinding("  ", "", finding)
+	}
+}
+
+// addConnection lists the tools that --connect found.
+func (t *reportText) addConnection(c *doctor.Connection) {
+	t.addLine("  ✓ started in %s; %d bytes of schemas; tools: %s",
+		c.StartTime.Round(time.Millisecond), c.SchemaBytes, commaList(c.Tools...))
+	for _, tool := range slices.Sorted(maps.Keys(c.Withheld)) {
+		t.addLine("  ! %s is withheld: %s", tool, c.Withheld[tool])
+	}
+}
+
+// addFinding puts a finding's message on one line, and its suggestion under it.
+func (t *reportText) addFinding(indent, label string, finding doctor.Finding) {
+	message := strings.Join(strings.Fields(finding.Message), " ")
+	t.addLine("%s%s %s%s", indent, levelMarks[finding.Level], label, message)
+	if finding.Suggestion != "" {
+		t.addLine("%s  %s", indent, finding.Suggestion)
+	}
 }

@@ -4,21 +4,26 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"io"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/worktree"
 )
 
+const (
+	// maxCopiedShown is how many copied files a report names. It counts the rest.
+	maxCopiedShown = 10
+	// progressDelay is how long a stage must last before it is announced.
+	progressDelay = time.Second
+)
+
 // show prints a result: as the envelope with --json, and otherwise as text.
 func show[T any](a *app, data T, text string) error {
 	if a.json {
-		return a.printJSON(server.Success(data))
+		return writeJSON(a.stdout, server.Success(data))
 	}
 	if text == "" {
 		return nil
@@ -27,26 +32,38 @@ func show[T any](a *app, data T, text string) error {
 	return err
 }
 
-func (a *app) printJSON(e server.Envelope) error {
-	encoder := json.NewEncoder(a.stdout)
+// writeJSON writes value for people to read: indented, with & and < left as
+// they are.
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(e)
+	return encoder.Encode(value)
 }
 
+// emptyIfNil makes a list with no items come out in JSON as [] and not as null.
+func emptyIfNil[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+// printError prints a failure and, if the SDK knows, what to do about it.
 func (a *app) printError(err error) {
-	e := server.Failure(err)
+	failure := server.Failure(err)
 	if a.json {
-		_ = a.printJSON(e)
+		_ = writeJSON(a.stdout, failure)
 		return
 	}
-	fmt.Fprintln(a.stderr, "coppice:", e.Error)
-	if e.Type != server.UnknownError {
-		fmt.Fprintln(a.stderr, e.Suggestion)
+	fmt.Fprintln(a.stderr, "coppice:", failure.Error)
+	if failure.Type != server.UnknownError {
+		fmt.Fprintln(a.stderr, failure.Suggestion)
 	}
 }
 
-// tell puts a report on stderr, which keeps stdout for the result.
+// tell prints a report on stderr, which keeps stdout for the result. With
+// --json it prints nothing, because the report is part of the result.
 func (a *app) tell(report worktree.Report) {
 	if a.json {
 		return
@@ -55,7 +72,7 @@ func (a *app) tell(report worktree.Report) {
 		fmt.Fprintln(a.stderr, "note:", note)
 	}
 	if len(report.Copied) > 0 {
-		fmt.Fprintln(a.stderr, "copied:", strings.Join(report.Copied[:min(len(report.Copied), 10)], ", "), more(len(report.Copied)-10))
+		a.tellCopied(report.Copied)
 	}
 	if len(report.Servers) > 0 {
 		fmt.Fprintln(a.stderr, "MCP servers:", strings.Join(report.Servers, ", "))
@@ -66,7 +83,15 @@ func (a *app) tell(report worktree.Report) {
 	a.warn(report.Warnings...)
 }
 
-func more(n int) string { return when(n > 0, fmt.Sprintf("and %d more", n)) }
+// tellCopied names the first few files, and counts the rest.
+func (a *app) tellCopied(files []string) {
+	rest := ""
+	if len(files) > maxCopiedShown {
+		rest = fmt.Sprintf("and %d more", len(files)-maxCopiedShown)
+		files = files[:maxCopiedShown]
+	}
+	fmt.Fprintln(a.stderr, "copied:", strings.Join(files, ", "), rest)
+}
 
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
@@ -74,58 +99,22 @@ func (a *app) warn(warnings ...string) {
 	}
 }
 
-// withProgress names each stage that lasts, so quick commands stay quiet.
+// withProgress returns a context in which the SDK's slow stages are announced
+// on stderr. A stage that is soon followed by another is not, so quick commands
+// stay quiet.
 func (a *app) withProgress(ctx context.Context) context.Context {
-	var mu sync.Mutex
-	pending := time.NewTimer(time.Hour)
+	var (
+		mu           sync.Mutex  // guards announcement
+		announcement *time.Timer // announces the latest stage, unless it is stopped
+	)
 	return worktree.WithProgress(ctx, func(stage string) {
 		mu.Lock()
 		defer mu.Unlock()
-		pending.Stop()
-		pending = time.AfterFunc(time.Second, func() { fmt.Fprintln(a.stderr, stage+"...") })
-	})
-}
-
-func table(rows [][]string) string {
-	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		fmt.Fprintln(w, strings.Map(printable, strings.Join(row, "\t")))
-	}
-	_ = w.Flush()
-	var trimmed string
-	for line := range strings.Lines(text.String()) {
-		trimmed += strings.TrimRight(line, " \n") + "\n"
-	}
-	return trimmed
-}
-
-// printable keeps a name from a cloned file from driving the terminal.
-func printable(r rune) rune {
-	if r != '\t' && !unicode.IsGraphic(r) {
-		return '?'
-	}
-	return r
-}
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
-}
-
-// words joins those that are not empty.
-func words(all ...string) string {
-	return strings.Join(slices.DeleteFunc(all, func(word string) bool { return word == "" }), ", ")
-}
-
-func shellWords(argv []string) string {
-	quoted := slices.Clone(argv)
-	for i, word := range quoted {
-		if strings.ContainsAny(word, " \t\n'\"\\$`&|;<>()*?[]#~!{}") {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		if announcement != nil {
+			announcement.Stop()
 		}
-	}
-	return strings.Join(quoted, " ")
+		announcement = time.AfterFunc(progressDelay, func() {
+			fmt.Fprintln(a.stderr, stage+"...")
+		})
+	})
 }

@@ -14,23 +14,32 @@ import (
 )
 
 func (a *app) status() *cobra.Command {
-	return command("status", "Say whether the repository uses worktrees", "coppice status", cobra.NoArgs,
+	return command("status", "Say whether the repository uses worktrees",
+		"coppice status",
+		cobra.NoArgs,
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, _ []string) error {
 			status, err := repo.Status(ctx)
 			if err != nil {
 				return err
 			}
-			return show(a, status, table([][]string{
-				{"Uses worktrees:", cmp.Or(when(status.Enabled, "yes"), "not yet; try `coppice create BRANCH`")},
+			usesWorktrees := "not yet; try `coppice create BRANCH`"
+			if status.Enabled {
+				usesWorktrees = "yes"
+			}
+			rows := [][]string{
+				{"Uses worktrees:", usesWorktrees},
 				{"Worktrees:", fmt.Sprint(status.Worktrees)},
 				{"Default branch:", status.MainBranch},
-			}))
+			}
+			return show(a, status, table(rows))
 		}))
 }
 
 func (a *app) list() *cobra.Command {
 	var opts worktree.ListOptions
-	cmd := command("list", "List the worktrees", "coppice list --status", cobra.NoArgs,
+	cmd := command("list", "List the worktrees",
+		"coppice list --status",
+		cobra.NoArgs,
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, _ []string) error {
 			all, err := repo.List(ctx, &opts)
 			if err != nil {
@@ -42,35 +51,80 @@ func (a *app) list() *cobra.Command {
 	return cmd
 }
 
+// describeWorktrees returns a table of the worktrees. If several have changed
+// the same files, a table of those files follows.
 func describeWorktrees(all []worktree.Worktree, withStatus bool) string {
-	rows := [][]string{{"BRANCH", "COMMIT", "PATH", "ROLE", "STATE"}}
+	header := []string{"BRANCH", "COMMIT", "PATH", "ROLE", "STATE"}
 	if withStatus {
-		rows[0] = append(rows[0], "AHEAD", "BEHIND", "OWNER")
+		header = append(header, "AHEAD", "BEHIND", "OWNER")
 	}
-	overlaps := map[string][]string{}
+	rows := [][]string{header}
 	for _, wt := range all {
-		state := words(when(wt.Bare, "bare"), when(wt.Main, "main"), when(wt.Detached, "detached"), when(wt.Locked, "locked"), when(wt.Missing, "missing"))
-		row := []string{cmp.Or(wt.Branch, "-"), wt.Commit[:min(8, len(wt.Commit))], wt.Path, wt.Role, state}
-		if s := wt.Activity; s != nil {
-			row[4] = words(state, when(s.Dirty, "dirty"), when(s.Integrated, "integrated"), s.Error)
-			row = append(row, fmt.Sprint(s.Ahead), fmt.Sprint(s.Behind), words(append([]string{wt.Owner}, s.Agents...)...))
-			for file := range s.Overlaps {
-				overlaps[file] = append(overlaps[file], cmp.Or(wt.Branch, wt.Path))
-			}
-		}
-		rows = append(rows, row)
+		rows = append(rows, worktreeRow(wt))
 	}
-	shared := [][]string{{"CHANGED BY SEVERAL", "BRANCHES"}}
+	text := table(rows)
+
+	overlaps := branchesByOverlappingFile(all)
+	if len(overlaps) == 0 {
+		return text
+	}
+	overlapRows := [][]string{{"CHANGED BY SEVERAL", "BRANCHES"}}
 	for _, file := range slices.Sorted(maps.Keys(overlaps)) {
-		shared = append(shared, []string{file, words(overlaps[file]...)})
+		overlapRows = append(overlapRows, []string{file, commaList(overlaps[file]...)})
 	}
-	return table(rows) + when(len(overlaps) > 0, "\n"+table(shared))
+	return text + "\n" + table(overlapRows)
+}
+
+// worktreeRow has the columns of --status only if the worktree has an activity.
+func worktreeRow(wt worktree.Worktree) []string {
+	row := []string{cmp.Or(wt.Branch, "-"), shortCommit(wt.Commit), wt.Path, wt.Role, worktreeState(wt)}
+	if wt.Activity == nil {
+		return row
+	}
+	owners := append([]string{wt.Owner}, wt.Activity.Agents...)
+	return append(row, fmt.Sprint(wt.Activity.Ahead), fmt.Sprint(wt.Activity.Behind), commaList(owners...))
+}
+
+// worktreeState lists the words that apply to a worktree, such as "main, dirty".
+func worktreeState(wt worktree.Worktree) string {
+	states := []string{
+		when(wt.Bare, "bare"),
+		when(wt.Main, "main"),
+		when(wt.Detached, "detached"),
+		when(wt.Locked, "locked"),
+		when(wt.Missing, "missing"),
+	}
+	if wt.Activity != nil {
+		states = append(states,
+			when(wt.Activity.Dirty, "dirty"),
+			when(wt.Activity.Integrated, "integrated"),
+			wt.Activity.Error)
+	}
+	return commaList(states...)
+}
+
+// branchesByOverlappingFile maps each file that several worktrees have changed
+// to their branches. A worktree with no branch goes by its path.
+func branchesByOverlappingFile(all []worktree.Worktree) map[string][]string {
+	branches := map[string][]string{}
+	for _, wt := range all {
+		if wt.Activity == nil {
+			continue
+		}
+		for file := range wt.Activity.Overlaps {
+			branches[file] = append(branches[file], cmp.Or(wt.Branch, wt.Path))
+		}
+	}
+	return branches
 }
 
 func (a *app) create() *cobra.Command {
 	var opts worktree.CreateOptions
 	cmd := command("create BRANCH", "Make a worktree, with the project's MCP servers, and print its path",
-		"coppice create feature/dark-mode\n  coppice create bugfix/login --base v1.2 --role polecat\n  coppice create pr:123", cobra.ExactArgs(1),
+		"coppice create feature/dark-mode\n"+
+			"  coppice create bugfix/login --base v1.2 --role polecat\n"+
+			"  coppice create pr:123",
+		cobra.ExactArgs(1),
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, args []string) error {
 			created, err := repo.Create(ctx, args[0], &opts)
 			if err != nil {
@@ -93,7 +147,9 @@ func (a *app) create() *cobra.Command {
 }
 
 func (a *app) switchTo() *cobra.Command {
-	cmd := command("switch BRANCH", "Print a worktree's path or, after shell-init, go there", `cd "$(coppice switch feature/dark-mode)"`, cobra.ExactArgs(1),
+	cmd := command("switch BRANCH", "Print a worktree's path or, after shell-init, go there",
+		`cd "$(coppice switch feature/dark-mode)"`,
+		cobra.ExactArgs(1),
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, args []string) error {
 			wt, err := repo.Find(ctx, args[0])
 			if err != nil {
@@ -107,7 +163,9 @@ func (a *app) switchTo() *cobra.Command {
 
 func (a *app) remove() *cobra.Command {
 	var opts worktree.RemoveOptions
-	cmd := command("remove BRANCH|PATH", "Move a worktree to the trash, and keep its branch", "coppice remove feature/dark-mode", cobra.ExactArgs(1),
+	cmd := command("remove BRANCH|PATH", "Move a worktree to the trash, and keep its branch",
+		"coppice remove feature/dark-mode",
+		cobra.ExactArgs(1),
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, args []string) error {
 			removed, err := repo.Remove(ctx, args[0], &opts)
 			if err != nil {
@@ -124,7 +182,9 @@ func (a *app) remove() *cobra.Command {
 
 func (a *app) setup() *cobra.Command {
 	var opts worktree.SetupOptions
-	cmd := command("setup", "Convert the clone to a bare layout with a folder per branch", "coppice setup", cobra.NoArgs,
+	cmd := command("setup", "Convert the clone to a bare layout with a folder per branch",
+		"coppice setup",
+		cobra.NoArgs,
 		a.withRepo(func(ctx context.Context, repo worktreetools.Repo, _ []string) error {
 			bare, err := repo.Setup(ctx, &opts)
 			if err != nil {
@@ -137,9 +197,13 @@ func (a *app) setup() *cobra.Command {
 }
 
 func (a *app) clone() *cobra.Command {
-	return command("clone URL [DIRECTORY]", "Clone straight into the bare layout", "coppice clone git@example.com:team/app.git", cobra.RangeArgs(1, 2),
+	return command("clone URL [DIRECTORY]", "Clone straight into the bare layout",
+		"coppice clone git@example.com:team/app.git",
+		cobra.RangeArgs(1, 2),
 		func(ctx context.Context, args []string) error {
-			bare, err := worktree.Clone(ctx, args[0], append(args, "")[1], nil)
+			url := args[0]
+			dir := optionalArg(args, 1)
+			bare, err := worktree.Clone(ctx, url, dir, nil)
 			if err != nil {
 				return err
 			}
