@@ -23,49 +23,63 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
+// columnGap is the number of spaces between the columns of a table.
+const columnGap = 2
+
 func main() {
-	a := &app{helper: workspace.ServeHelper(os.Exit, gateway.Job()), stdout: os.Stdout, stderr: os.Stderr}
+	// The SDK starts this same program for the gate, the gateway and background
+	// work. In such a process, ServeHelper does that job and exits.
+	helper := workspace.ServeHelper(os.Exit, gateway.Job())
+	a := &app{helper: helper, stdout: os.Stdout, stderr: os.Stderr}
+
+	// The first Ctrl-C cancels ctx, and the SDK undoes its partial work. Signals
+	// then get their default effect back, so a second one ends the program at once.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the undo
+	context.AfterFunc(ctx, stop)
+
 	os.Exit(a.run(ctx, os.Args[1:]))
 }
 
+// app holds what all commands share. Each command is built by one of its methods.
 type app struct {
-	helper         string
-	stdout, stderr io.Writer
-	// store is nil for the default, so that tests can mock it.
-	store   tickets.Store
-	project *workspace.Project
+	// helper is the path of this program, for [workspace.Options.Helper].
+	helper string
+	stdout io.Writer
+	stderr io.Writer
+	// store keeps the tickets. Nil means the default, and tests set a mock.
+	store tickets.Store
 
-	dir, config, socket string
-	json, noHooks, ran  bool
+	// These are the flags that every command takes.
+	dir        string
+	config     string
+	tmuxSocket string
+	json       bool
+	noHooks    bool
+
+	// commandStarted is set once cobra has accepted the command line. An error
+	// before that is one of usage.
+	commandStarted bool
+	// project is set by [app.openForeman], before a command's action runs.
+	project *workspace.Project
 }
 
+// run runs one command line and returns the exit status.
 func (a *app) run(ctx context.Context, args []string) int {
-	root := &cobra.Command{
-		Use: "spawner", Short: "Take tickets to approved work, with an agent and a worktree for each",
-		Example: "  spawner ticket create 'Fix the login page' --body 'It is slow.'\n  spawner work --agents 3",
-		Version: server.Version(), SilenceErrors: true, SilenceUsage: true,
-	}
-	flags := root.PersistentFlags()
-	flags.StringVarP(&a.dir, "repo", "C", ".", "work on the repository at this `directory`")
-	flags.StringVar(&a.config, "config", "", "read settings from this `file` and not from .coppice.json")
-	flags.StringVar(&a.socket, "tmux-socket", os.Getenv("COPPICE_TMUX_SOCKET"), "use a private tmux server at this `path` (also $COPPICE_TMUX_SOCKET)")
-	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
-	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
-	root.AddCommand(a.ticket(), a.spawn(), a.work(), a.ps(), a.logs(), a.attach(), a.send(), a.stop(), a.cleanup(), a.mcp())
+	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
-
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
-	} else if !a.ran { // cobra's own, perhaps before it got to --json
+	}
+	if !a.commandStarted {
+		// Cobra refused the command line, perhaps before it had parsed --json.
 		a.json = a.json || slices.Contains(args, "--json")
 		err = server.Refusal("usage", err.Error(), "Run `"+cmd.CommandPath()+" --help`.")
 	}
-	if failure := server.Failure(err); a.json && cmd.Name() != "mcp" {
+
+	failure := server.Failure(err)
+	stdoutIsProtocol := cmd.Name() == "mcp"
+	if a.json && !stdoutIsProtocol {
 		_ = json.NewEncoder(a.stdout).Encode(failure)
 	} else {
 		fmt.Fprintf(a.stderr, "spawner: %s\n%s\n", failure.Error, failure.Suggestion)
@@ -73,29 +87,79 @@ func (a *app) run(ctx context.Context, args []string) int {
 	return 1
 }
 
-func (a *app) command(use, short string, args cobra.PositionalArgs, do func(context.Context, *tickets.Foreman, []string) error) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
-		a.ran = true
-		foreman, err := a.open(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return do(cmd.Context(), foreman, args)
-	}}
+// rootCommand builds the whole tree of commands.
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "spawner",
+		Short: "Take tickets to approved work, with an agent and a worktree for each",
+		Example: "  spawner ticket create 'Fix the login page' --body 'It is slow.'\n" +
+			"  spawner work --agents 3",
+		Version: server.Version(),
+		// Errors are printed by run, which knows about --json.
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.dir, "repo", "C", ".", "work on the repository at this `directory`")
+	flags.StringVar(&a.config, "config", "", "read settings from this `file` and not from .coppice.json")
+	flags.StringVar(&a.tmuxSocket, "tmux-socket", os.Getenv("COPPICE_TMUX_SOCKET"), "use a private tmux server at this `path` (also $COPPICE_TMUX_SOCKET)")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
+
+	root.AddCommand(a.ticket(), a.spawn(), a.work(), a.mcp())
+	root.AddCommand(a.ps(), a.logs(), a.attach(), a.send(), a.stop(), a.cleanup())
+	return root
 }
 
-func (a *app) open(ctx context.Context) (*tickets.Foreman, error) {
+// action is what a command does, once its flags are parsed.
+type action func(ctx context.Context, foreman *tickets.Foreman, args []string) error
+
+// command builds a command that opens the project and then runs its action.
+func (a *app) command(use, short string, args cobra.PositionalArgs, do action) *cobra.Command {
+	return &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  args,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a.commandStarted = true
+			foreman, err := a.openForeman(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return do(cmd.Context(), foreman, args)
+		},
+	}
+}
+
+// openForeman opens the project and returns its foreman, which ties the board
+// of tickets to worktrees and agents.
+func (a *app) openForeman(ctx context.Context) (*tickets.Foreman, error) {
 	project, err := workspace.Open(ctx, a.dir, &workspace.Options{
-		ConfigFile: a.config, NoHooks: a.noHooks, Helper: a.helper, HookOutput: a.stderr, Broker: gateway.NewDaemon(a.helper, nil),
+		ConfigFile: a.config,
+		NoHooks:    a.noHooks,
+		Helper:     a.helper,
+		HookOutput: a.stderr,
+		Broker:     gateway.NewDaemon(a.helper, nil),
 	})
 	if err != nil {
 		return nil, err
 	}
 	a.project = project
-	self, err := workspace.StablePath(a.helper, nil)
+
+	// Agents get their ticket tools by running spawner mcp. They may do so after
+	// this process has gone, and under go run its program goes with it.
+	program, err := workspace.StablePath(a.helper, nil)
+	if err != nil {
+		return nil, err
+	}
 	return tickets.NewForeman(project, &tickets.Options{
-		Store: a.store, ServerCommand: []string{self, "mcp"}, Sessions: sessions.New(project, &sessions.Options{TmuxSocket: a.socket}),
-	}), err
+		Store:         a.store,
+		ServerCommand: []string{program, "mcp"},
+		Sessions:      sessions.New(project, &sessions.Options{TmuxSocket: a.tmuxSocket}),
+	}), nil
 }
 
 // show prints a result: as the envelope with --json, and otherwise as lines
@@ -104,12 +168,12 @@ func show[T any](a *app, data T, lines ...string) error {
 	if a.json {
 		return json.NewEncoder(a.stdout).Encode(server.Success(data))
 	}
-	columns := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	columns := tabwriter.NewWriter(a.stdout, 0, 0, columnGap, ' ', 0)
 	fmt.Fprintln(columns, strings.Join(lines, "\n"))
 	return columns.Flush()
 }
 
-func (a *app) warn(warnings []string) {
+func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
 		fmt.Fprintln(a.stderr, "warning:", warning)
 	}

@@ -13,79 +13,99 @@ import (
 	"github.com/coppice/coppice/server/tickets"
 )
 
-// onSession takes a session's id, or a ticket's for its latest session.
-func (a *app) onSession(use, short string, args int, do func(ctx context.Context, m *sessions.Manager, id string, rest []string) error) *cobra.Command {
-	return a.command(use, short, cobra.ExactArgs(args), func(ctx context.Context, f *tickets.Foreman, args []string) error {
+const mebibyte = 1 << 20
+
+// sessionAction is what a command does to one session. The rest are the
+// arguments after the session's id.
+type sessionAction func(ctx context.Context, manager *sessions.Manager, id string, rest []string) error
+
+// sessionCommand builds a command whose first argument is a session's id. A
+// ticket's id works too, and means that ticket's latest session.
+func (a *app) sessionCommand(use, short string, args cobra.PositionalArgs, do sessionAction) *cobra.Command {
+	return a.command(use, short, args, func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
 		id := args[0]
-		if t, err := f.Board().Get(ctx, id); err == nil && len(t.Sessions) > 0 {
-			id = t.Sessions[len(t.Sessions)-1].ID
+		ticket, err := foreman.Board().Get(ctx, id)
+		if err == nil && len(ticket.Sessions) > 0 {
+			id = ticket.Sessions[len(ticket.Sessions)-1].ID
 		}
-		return do(ctx, f.Sessions(), id, args[1:])
+		return do(ctx, foreman.Sessions(), id, args[1:])
 	})
 }
 
 func (a *app) showSessions(list []sessions.Session) error {
 	lines := []string{"SESSION\tROLE\tTICKET\tSTATE\tPROCESSES\tMEMORY\tBRANCH"}
 	for _, s := range list {
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%.1f MiB\t%s", s.ID, s.Role, s.Ticket, s.State, s.Processes, float64(s.Memory)/(1<<20), s.Branch))
+		memory := float64(s.Memory) / mebibyte
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%.1f MiB\t%s",
+			s.ID, s.Role, s.Ticket, s.State, s.Processes, memory, s.Branch))
 	}
-	return show(a, map[string][]sessions.Session{"sessions": append([]sessions.Session{}, list...)}, lines...)
+	if list == nil {
+		list = []sessions.Session{} // [] in JSON, not null
+	}
+	return show(a, map[string][]sessions.Session{"sessions": list}, lines...)
 }
 
 func (a *app) ps() *cobra.Command {
-	return a.command("ps", "List the sessions with their processes and memory", cobra.NoArgs, func(ctx context.Context, f *tickets.Foreman, _ []string) error {
-		list, err := f.Sessions().List(ctx)
-		if err != nil {
-			a.warn([]string{err.Error()})
-		}
-		return a.showSessions(list)
-	})
+	return a.command("ps", "List the sessions with their processes and memory", cobra.NoArgs,
+		func(ctx context.Context, foreman *tickets.Foreman, _ []string) error {
+			list, err := foreman.Sessions().List(ctx)
+			if err != nil {
+				a.warn(err.Error()) // The sessions that could be read are still worth showing.
+			}
+			return a.showSessions(list)
+		})
 }
 
 func (a *app) cleanup() *cobra.Command {
-	return a.command("cleanup", "End what dead agents left running, and list them", cobra.NoArgs, func(ctx context.Context, f *tickets.Foreman, _ []string) error {
-		reaped, err := f.Sessions().Cleanup(ctx)
-		if err != nil {
-			return err
-		}
-		return a.showSessions(reaped)
-	})
+	return a.command("cleanup", "End what dead agents left running, and list them", cobra.NoArgs,
+		func(ctx context.Context, foreman *tickets.Foreman, _ []string) error {
+			ended, err := foreman.Sessions().Cleanup(ctx)
+			if err != nil {
+				return err
+			}
+			return a.showSessions(ended)
+		})
 }
 
 func (a *app) logs() *cobra.Command {
-	return a.onSession("logs SESSION", "Print what an agent has shown", 1, func(ctx context.Context, m *sessions.Manager, id string, _ []string) error {
-		output, err := m.Output(ctx, id)
-		if err != nil {
-			return err
-		}
-		return show(a, map[string]string{"output": output}, strings.TrimRight(output, "\n"))
-	})
+	return a.sessionCommand("logs SESSION", "Print what an agent has shown", cobra.ExactArgs(1),
+		func(ctx context.Context, manager *sessions.Manager, id string, _ []string) error {
+			output, err := manager.Output(ctx, id)
+			if err != nil {
+				return err
+			}
+			return show(a, map[string]string{"output": output}, strings.TrimRight(output, "\n"))
+		})
 }
 
 func (a *app) attach() *cobra.Command {
-	return a.onSession("attach SESSION", "Go to an agent's tmux window", 1, func(ctx context.Context, m *sessions.Manager, id string, _ []string) error {
-		argv, err := m.AttachCommand(ctx, id)
-		if err != nil {
-			return err
-		}
-		return syscall.Exec(argv[0], argv, os.Environ())
-	})
+	return a.sessionCommand("attach SESSION", "Go to an agent's tmux window", cobra.ExactArgs(1),
+		func(ctx context.Context, manager *sessions.Manager, id string, _ []string) error {
+			argv, err := manager.AttachCommand(ctx, id)
+			if err != nil {
+				return err
+			}
+			// This process becomes tmux, which takes over the terminal.
+			return syscall.Exec(argv[0], argv, os.Environ())
+		})
 }
 
 func (a *app) send() *cobra.Command {
-	return a.onSession("send SESSION TEXT", "Type a message to an agent", 2, func(ctx context.Context, m *sessions.Manager, id string, text []string) error {
-		if err := m.Send(ctx, id, text[0]); err != nil {
-			return err
-		}
-		return show(a, map[string]string{"session_id": id}, "Sent.")
-	})
+	return a.sessionCommand("send SESSION TEXT", "Type a message to an agent", cobra.ExactArgs(2),
+		func(ctx context.Context, manager *sessions.Manager, id string, rest []string) error {
+			if err := manager.Send(ctx, id, rest[0]); err != nil {
+				return err
+			}
+			return show(a, map[string]string{"session_id": id}, "Sent.")
+		})
 }
 
 func (a *app) stop() *cobra.Command {
-	return a.onSession("stop SESSION", "End an agent and all that it started", 1, func(ctx context.Context, m *sessions.Manager, id string, _ []string) error {
-		if err := m.Stop(ctx, id); err != nil {
-			return err
-		}
-		return show(a, map[string]string{"session_id": id}, "Stopped "+id+".")
-	})
+	return a.sessionCommand("stop SESSION", "End an agent and all that it started", cobra.ExactArgs(1),
+		func(ctx context.Context, manager *sessions.Manager, id string, _ []string) error {
+			if err := manager.Stop(ctx, id); err != nil {
+				return err
+			}
+			return show(a, map[string]string{"session_id": id}, "Stopped "+id+".")
+		})
 }

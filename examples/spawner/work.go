@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/tickets"
+)
+
+// addSpawnFlags adds the flags of every command that can start an agent.
+func addSpawnFlags(cmd *cobra.Command, opts *tickets.SpawnOptions) {
+	cmd.Flags().StringVar(&opts.Role, "role", "", "the agent's role (default worker)")
+	cmd.Flags().StringVar(&opts.Client, "client", "", "claude, codex, gemini or opencode (default claude)")
+	cmd.Flags().StringVar(&opts.Launcher, "launcher", "", "tmux or process (default tmux where it is installed)")
+}
+
+func (a *app) spawn() *cobra.Command {
+	var opts tickets.SpawnOptions
+	cmd := a.command("spawn ID", "Start an agent on a ticket, and print its session's id", cobra.ExactArgs(1),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			session, err := foreman.Spawn(ctx, args[0], &opts)
+			if err != nil {
+				return err
+			}
+			a.warn(session.Warnings...)
+			watchCommand := "logs"
+			if session.Launcher == "tmux" {
+				watchCommand = "attach"
+			}
+			fmt.Fprintf(a.stderr, "Started in %s. See it with: spawner %s %s\n", session.Path, watchCommand, session.ID)
+			return show(a, session, session.ID)
+		})
+	addSpawnFlags(cmd, &opts)
+	cmd.Flags().BoolVar(&opts.Unattended, "unattended", false, "do not wait for a person to approve the plan")
+	return cmd
+}
+
+func (a *app) work() *cobra.Command {
+	opts := tickets.WorkOptions{
+		Progress: func(ticket tickets.Ticket, event string) {
+			fmt.Fprintf(a.stderr, "%s %s: %s\n", ticket.ID, ticket.Slug, event)
+		},
+	}
+	cmd := a.command("work", "Drain the backlog, with several unattended agents at a time", cobra.NoArgs,
+		func(ctx context.Context, foreman *tickets.Foreman, _ []string) error {
+			if opts.Agents < 1 {
+				return server.Refusal("usage", "--agents must be at least 1", "Try --agents 2.")
+			}
+			worked, err := foreman.Work(ctx, &opts)
+			switch {
+			case ctx.Err() != nil:
+				return server.Refusal("cancelled", "interrupted; the agents are still running", "Run `spawner work` again to carry on.")
+			case err != nil:
+				return err
+			case len(worked.Unfinished) > 0:
+				message := fmt.Sprintf("%d done; not approved: %s", len(worked.Done), strings.Join(worked.Unfinished, ", "))
+				return server.Refusal("unfinished", message, "Read `spawner logs ID`, then run `spawner work` again.")
+			}
+			return show(a, worked, fmt.Sprintf("%d done. The backlog is empty.", len(worked.Done)))
+		})
+	addSpawnFlags(cmd, &opts.SpawnOptions)
+	cmd.Flags().IntVar(&opts.Agents, "agents", 1, "how many agents work at once")
+	return cmd
+}
