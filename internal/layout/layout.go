@@ -25,6 +25,8 @@ type Layout struct {
 	// Root is the main checkout or, in a bare layout, the folder that holds
 	// .bare or .git, or else the bare repository itself.
 	Root string
+	// Bare means that the repository has no checkout of its own, only linked
+	// worktrees.
 	Bare bool
 	// Top is the checkout that holds the directory, if one does, and GitDir
 	// its private git directory.
@@ -37,7 +39,8 @@ func Find(dir string) (Layout, error) {
 		return Layout{}, err
 	}
 	for dir = Real(dir); ; dir = filepath.Dir(dir) {
-		if gitDir := GitDirOf(dir); gitDir != "" {
+		gitDir := GitDirOf(dir)
+		if gitDir != "" {
 			return describe(dir, gitDir), nil
 		}
 		if isCommonDir(dir) {
@@ -55,12 +58,16 @@ func GitDirOf(dir string) string {
 	if isCommonDir(dotGit) {
 		return Real(dotGit)
 	}
-	if target, ok := strings.CutPrefix(ReadLine(dotGit), "gitdir: "); ok {
+	// In a linked worktree or a submodule, .git is a file that points there.
+	target, ok := strings.CutPrefix(ReadLine(dotGit), "gitdir: ")
+	if ok {
 		return Real(From(dir, target))
 	}
 	return ""
 }
 
+// isCommonDir reports whether dir is a whole git directory. The private one of
+// a linked worktree is not, because it holds no objects.
 func isCommonDir(dir string) bool {
 	for _, name := range []string{"HEAD", "objects", "refs"} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err != nil {
@@ -70,24 +77,32 @@ func isCommonDir(dir string) bool {
 	return true
 }
 
+// describe works out the rest of a layout from a git directory. top is the
+// checkout that led to it, or "" if the search began inside the git directory.
 func describe(top, gitDir string) Layout {
 	l := Layout{Common: gitDir, Top: top, GitDir: gitDir}
-	if common := ReadLine(filepath.Join(gitDir, "commondir")); common != "" {
+	common := ReadLine(filepath.Join(gitDir, "commondir"))
+	if common != "" {
 		l.Common = Real(From(gitDir, common))
 	}
 	core := coreConfig(l.Common)
 	l.Bare = core["bare"] == "true"
-	switch parent := filepath.Dir(l.Common); {
-	case !l.Bare && top != "" && gitDir == l.Common:
+	isLinked := gitDir != l.Common
+	parent := filepath.Dir(l.Common)
+	switch {
+	case !l.Bare && top != "" && !isLinked:
 		l.Root = top
-	case GitDirOf(parent) == l.Common || l.Bare && filepath.Base(l.Common) == ".bare":
+	case GitDirOf(parent) == l.Common:
 		l.Root = parent
-	case core["worktree"] != "": // a submodule
+	case l.Bare && filepath.Base(l.Common) == ".bare":
+		l.Root = parent
+	case core["worktree"] != "": // A submodule's config names its checkout.
 		l.Root = Real(From(l.Common, core["worktree"]))
 	default:
 		l.Root = l.Common
 	}
-	if l.Bare && gitDir == l.Common {
+	if l.Bare && !isLinked {
+		// The root of a bare layout can have a .git, but it is not a checkout.
 		l.Top = ""
 	}
 	return l
@@ -118,7 +133,8 @@ func (l Layout) Linked() map[string]string {
 	linked := make(map[string]string, len(entries))
 	for _, entry := range entries {
 		gitDir := filepath.Join(parent, entry.Name())
-		if dotGit := ReadLine(filepath.Join(gitDir, "gitdir")); dotGit != "" {
+		dotGit := ReadLine(filepath.Join(gitDir, "gitdir"))
+		if dotGit != "" {
 			linked[filepath.Dir(From(gitDir, dotGit))] = gitDir
 		}
 	}
@@ -132,19 +148,12 @@ func (l Layout) Main() string {
 		return l.Root
 	}
 	linked := l.Linked()
-	head := strings.TrimPrefix(ReadLine(filepath.Join(l.Common, "HEAD")), "ref: refs/heads/")
-	branches := []string{"main", "master", head}
-	if head == "master" {
-		branches = []string{head, "main"}
-	}
-	if branch, ok := strings.CutPrefix(ReadLine(filepath.Join(l.Common, "refs/remotes/origin/HEAD")), "ref: refs/remotes/origin/"); ok {
-		branches = []string{branch, head}
-	}
-	for _, branch := range branches {
+	for _, branch := range l.mainBranchCandidates() {
 		// The folder named after the branch stays the main checkout while it
 		// is on another branch or in a rebase.
-		if usual := filepath.Join(l.Root, Slug(branch)); linked[usual] != "" {
-			return usual
+		namedAfterBranch := filepath.Join(l.Root, Slug(branch))
+		if linked[namedAfterBranch] != "" {
+			return namedAfterBranch
 		}
 		for path, gitDir := range linked {
 			if ReadLine(filepath.Join(gitDir, "HEAD")) == "ref: refs/heads/"+branch {
@@ -155,33 +164,55 @@ func (l Layout) Main() string {
 	return ""
 }
 
-// Config returns the path of the project's settings file, or "".
-func (l Layout) Config() string {
-	if path := configIn(l.Root); path != "" || !l.Bare {
-		return path
+// mainBranchCandidates lists the branches whose worktree may be the main
+// checkout of a bare layout, the best one first. The remote's default branch
+// leads if it is known, and otherwise the conventional names do.
+func (l Layout) mainBranchCandidates() []string {
+	head := strings.TrimPrefix(ReadLine(filepath.Join(l.Common, "HEAD")), "ref: refs/heads/")
+	remoteHead := ReadLine(filepath.Join(l.Common, "refs/remotes/origin/HEAD"))
+	remoteDefault, known := strings.CutPrefix(remoteHead, "ref: refs/remotes/origin/")
+	switch {
+	case known:
+		return []string{remoteDefault, head}
+	case head == "master":
+		return []string{"master", "main"}
+	default:
+		return []string{"main", "master", head}
 	}
-	return configIn(l.Main())
 }
 
+// Config returns the path of the project's settings file, or "".
+func (l Layout) Config() string {
+	path := configIn(l.Root)
+	if path == "" && l.Bare {
+		return configIn(l.Main())
+	}
+	return path
+}
+
+// configIn returns the path of the settings file in dir, or "" if there is none.
 func configIn(dir string) string {
+	if dir == "" {
+		return ""
+	}
 	path := filepath.Join(dir, ConfigName)
-	// A file that is there but unreadable must fail its reader, not vanish.
-	if _, err := os.Lstat(path); dir == "" || errors.Is(err, fs.ErrNotExist) {
+	// Any other error still returns the path. A file that is there but cannot
+	// be read must fail whoever reads it, and not pass for a missing one.
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return ""
 	}
 	return path
 }
 
+// maxSlugBytes keeps a folder name well within the 255 bytes that a file name
+// may have, because git adds suffixes of its own.
+const maxSlugBytes = 120
+
 // Slug turns a branch name into a folder name.
 func Slug(branch string) string {
-	slug := []rune(strings.Trim(strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || r == '.' || r == '_' {
-			return r
-		}
-		return '-'
-	}, branch), "-."))
-	// A file name has 255 bytes, and git adds suffixes of its own.
-	for len(string(slug)) > 120 {
+	hyphenated := strings.Map(slugRune, branch)
+	slug := []rune(strings.Trim(hyphenated, "-."))
+	for len(string(slug)) > maxSlugBytes {
 		slug = slug[:len(slug)-1]
 	}
 	if len(slug) == 0 {
@@ -190,13 +221,23 @@ func Slug(branch string) string {
 	return string(slug)
 }
 
+// slugRune keeps a character that is safe in a folder name, and turns any other
+// into a hyphen.
+func slugRune(r rune) rune {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || r == '.' || r == '_' {
+		return r
+	}
+	return '-'
+}
+
 // PrivateState is where Coppice keeps what belongs to one worktree. The main
 // checkout's git directory is also the repository's, hence the second level.
 func PrivateState(gitDir string) string { return filepath.Join(gitDir, "coppice", "worktree") }
 
 // Origin is what a bare layout remembers of the clone that it was made from.
 type Origin struct {
-	// FormerRoot is the key under which clients filed the project then.
+	// FormerRoot is where the clone was. Clients still keep their settings
+	// for the project under that path.
 	FormerRoot string `json:"formerRoot"`
 }
 

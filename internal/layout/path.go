@@ -15,7 +15,8 @@ func Real(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}
-	if parent := filepath.Dir(path); parent != path {
+	parent := filepath.Dir(path)
+	if parent != path {
 		return filepath.Join(Real(parent), filepath.Base(path))
 	}
 	return path
@@ -31,7 +32,10 @@ func From(dir, path string) string {
 
 // Within reports whether path is dir or lies below it.
 func Within(path, dir string) bool {
-	return path == dir || dir != "" && strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+	if path == dir {
+		return true
+	}
+	return dir != "" && strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
 // ReadLine returns the content of one of git's one-line files, or "".
