@@ -16,7 +16,8 @@ type Change struct {
 	Element bool `json:"element,omitempty"`
 	// Previous is the value that was replaced.
 	Previous json.RawMessage `json:"previous,omitempty"`
-	// Existed counts the keys of Path that were there already.
+	// Existed counts the leading keys of Path that were there already. The
+	// rest were made for this change, and go with it if they end up empty.
 	Existed int `json:"existed,omitempty"`
 }
 
@@ -24,13 +25,10 @@ type Change struct {
 func (d *Document) Apply(changes []Change) (applied []Change, err error) {
 	for _, c := range changes {
 		current := d.Get(c.Path...)
-		same := func(value gjson.Result) bool { return Equal([]byte(value.Raw), c.Value) }
-		if c.Element && slices.ContainsFunc(current.Array(), same) || !c.Element && same(current) {
+		if c.isInPlace(current) {
 			continue
 		}
-		for c.Existed = len(c.Path); d.find(c.Path[:c.Existed]) == nil; {
-			c.Existed--
-		}
+		c.Existed = d.countExistingKeys(c.Path)
 		if c.Element {
 			err = d.Append(c.Path, c.Value)
 		} else {
@@ -45,13 +43,33 @@ func (d *Document) Apply(changes []Change) (applied []Change, err error) {
 	return applied, nil
 }
 
+// isInPlace reports whether current, the value at the change's path, already
+// is or holds the change's value.
+func (c Change) isInPlace(current gjson.Result) bool {
+	isValue := func(value gjson.Result) bool { return Equal([]byte(value.Raw), c.Value) }
+	if c.Element {
+		return slices.ContainsFunc(current.Array(), isValue)
+	}
+	return isValue(current)
+}
+
+// countExistingKeys returns how many of the leading keys of path are there.
+func (d *Document) countExistingKeys(path []string) int {
+	count := len(path)
+	for d.find(path[:count]) == nil {
+		count--
+	}
+	return count
+}
+
 // Withdraw undoes applied changes, except those that someone has since edited.
 func (d *Document) Withdraw(applied []Change) error {
 	for _, c := range slices.Backward(applied) {
 		switch {
 		case c.Element:
 			d.Remove(c.Path, c.Value)
-		case !Equal([]byte(d.Get(c.Path...).Raw), c.Value):
+		case !c.isInPlace(d.Get(c.Path...)):
+			// Someone has edited the value since, so it is theirs to keep.
 		case len(c.Previous) > 0:
 			if err := d.Set(c.Path, c.Previous); err != nil {
 				return err
@@ -59,11 +77,18 @@ func (d *Document) Withdraw(applied []Change) error {
 		default:
 			d.Delete(c.Path...)
 		}
-		for n := len(c.Path); n > c.Existed; n-- {
-			if raw := d.Get(c.Path[:n]...).Raw; raw == "{}" || raw == "[]" {
-				d.Delete(c.Path[:n]...)
-			}
-		}
+		d.deleteEmptyContainers(c)
 	}
 	return nil
+}
+
+// deleteEmptyContainers deletes the objects and arrays that were made to hold a
+// change, from the innermost outwards, if nothing is left in them.
+func (d *Document) deleteEmptyContainers(c Change) {
+	for n := len(c.Path); n > c.Existed; n-- {
+		raw := d.Get(c.Path[:n]...).Raw
+		if raw == "{}" || raw == "[]" {
+			d.Delete(c.Path[:n]...)
+		}
+	}
 }

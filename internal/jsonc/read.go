@@ -21,9 +21,13 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 )
 
+const megabyte = 1 << 20
+
 // The limits on any config file.
 const (
-	MaxSize  = 256 << 20
+	// MaxSize is in bytes.
+	MaxSize = 256 * megabyte
+	// MaxDepth is in levels of nesting.
 	MaxDepth = 200
 )
 
@@ -52,7 +56,8 @@ func ReadText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
@@ -63,10 +68,15 @@ func ReadText(path string) ([]byte, error) {
 	var text bytes.Buffer
 	if info.Size() <= MaxSize {
 		text.Grow(int(info.Size()) + bytes.MinRead)
-		_, err = text.ReadFrom(transform.NewReader(io.LimitReader(file, MaxSize+1), unicode.BOMOverride(encoding.Nop.NewDecoder())))
+		// A pipe or a growing file can yield more than its size says. One byte
+		// past the limit is enough to tell.
+		limited := io.LimitReader(file, MaxSize+1)
+		// A byte order mark picks the encoding. Without one, no byte changes.
+		toUTF8 := unicode.BOMOverride(encoding.Nop.NewDecoder())
+		_, err = text.ReadFrom(transform.NewReader(limited, toUTF8))
 	}
 	if info.Size() > MaxSize || text.Len() > MaxSize {
-		return nil, fault.Errorf(ErrLimit, "%s is larger than the limit of %d MB", path, MaxSize>>20)
+		return nil, fault.Errorf(ErrLimit, "%s is larger than the limit of %d MB", path, MaxSize/megabyte)
 	}
 	return text.Bytes(), err
 }
@@ -87,8 +97,10 @@ func Parse(file string, text []byte) (gjson.Result, error) {
 	if err != nil || empty {
 		return gjson.Parse("{}"), err
 	}
-	// A client's own file is strict JSON and can be huge: build no tree for it.
+	// A file that a client writes is strict JSON and can be huge, so a syntax
+	// tree is built only for text that has to be made strict first.
 	if !gjson.ValidBytes(text) {
+		// The newline ends a comment on the last line, which the parser needs.
 		value, err := parseTree(file, append(bytes.Clone(text), '\n'))
 		if err != nil {
 			return gjson.Result{}, err
@@ -96,19 +108,23 @@ func Parse(file string, text []byte) (gjson.Result, error) {
 		value.Standardize()
 		text = value.Pack()
 	}
+	// The string shares its bytes with text, to save a copy of a huge file.
 	root := gjson.Parse(unsafe.String(unsafe.SliceData(text), len(text)))
 	if !root.IsObject() {
-		return gjson.Result{}, &SyntaxError{file, 1, 1, "expected an object in { }"}
+		return gjson.Result{}, &SyntaxError{File: file, Line: 1, Column: 1, Problem: "expected an object in { }"}
 	}
 	return root, nil
 }
 
+// parseTree parses text into a tree that keeps its comments and spacing. A
+// failure is a [SyntaxError].
 func parseTree(file string, text []byte) (hujson.Value, error) {
 	value, err := hujson.Parse(text)
 	if err == nil {
 		return value, nil
 	}
 	failure := &SyntaxError{File: file}
+	// The parser gives the position only in the text of its error.
 	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &failure.Line, &failure.Column)
 	failure.Problem = errors.Unwrap(err).Error()
 	// The parser quotes the literal, which may be a secret.
@@ -118,48 +134,8 @@ func parseTree(file string, text []byte) (hujson.Value, error) {
 	return value, failure
 }
 
-// scan bounds the nesting, since the parsers recurse, and tells whether text
-// is only space and comments.
-func scan(file string, text []byte) (empty bool, err error) {
-	empty = true
-	skipTo := func(from int, end string) int {
-		if n := bytes.Index(text[from:], []byte(end)); n >= 0 {
-			return from + n + len(end) - 1
-		}
-		empty = empty && end == "\n"
-		return len(text)
-	}
-	for i, depth := 0, 0; i < len(text); i++ {
-		switch text[i] {
-		case ' ', '\t', '\r', '\n':
-			continue
-		case '/':
-			if bytes.HasPrefix(text[i:], []byte("//")) {
-				i = skipTo(i, "\n")
-				continue
-			} else if bytes.HasPrefix(text[i:], []byte("/*")) {
-				i = skipTo(i+2, "*/")
-				continue
-			}
-		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-		case '{', '[':
-			if depth++; depth > MaxDepth {
-				return false, fault.Errorf(ErrLimit, "%s is nested deeper than the limit of %d levels", file, MaxDepth)
-			}
-		case '}', ']':
-			depth--
-		}
-		empty = false
-	}
-	return empty, nil
-}
-
-// Get follows literal keys, which gjson's own paths would read as syntax.
+// Get returns the value under keys. It takes each key literally, whereas a
+// gjson path would read a dot or a star in one as syntax.
 func Get(value gjson.Result, keys ...string) gjson.Result {
 	for _, key := range keys {
 		if !value.IsObject() {
