@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -34,21 +33,34 @@ type Decision struct {
 	Grantable bool `json:"grantable,omitempty"`
 }
 
-// Access is what one agent may use.
+// allowf returns a decision that allows, with a formatted reason.
+func allowf(format string, args ...any) Decision {
+	return Decision{Allowed: true, Reason: fmt.Sprintf(format, args...)}
+}
+
+// refusef returns a decision that refuses, with a formatted reason.
+func refusef(format string, args ...any) Decision {
+	return Decision{Reason: fmt.Sprintf(format, args...)}
+}
+
+// Access is what one agent may use. [Policy.For] makes one.
 type Access struct {
 	policy *Policy
 	agent  Agent
-	// entry is the name of the policy's role that applies, if one does.
-	entry string
-	role  Role
-	fold  func(rune) rune
+	// entryName is the name of the policy's role that applies, or "" if none
+	// does. For the agent's role "crew:test" it may be "crew".
+	entryName string
+	role      Role
+	// fold respells a character of a server's name as the client does. It is
+	// nil when names arrive as they were declared.
+	fold func(rune) rune
 }
 
 // For returns an agent's access.
 func (p *Policy) For(agent Agent) Access {
 	agent.Role = p.Resolve(agent.Role)
 	a := Access{policy: p, agent: agent}
-	a.entry, a.role = p.entryFor(agent.Role)
+	a.entryName, a.role = p.entryFor(agent.Role)
 	a.role.Mode = cmp.Or(agent.Mode, a.role.Mode)
 	return a
 }
@@ -61,7 +73,10 @@ func (a Access) Restricted() bool { return a.agent.Role != "" || a.agent.Mode !=
 
 // Folded returns the access for server names that a client has respelled, one
 // character at a time, with fold.
-func (a Access) Folded(fold func(rune) rune) Access { a.fold = fold; return a }
+func (a Access) Folded(fold func(rune) rune) Access {
+	a.fold = fold
+	return a
+}
 
 // Server decides about a server as a whole, and so about its resources and
 // prompts. A plugin's server matches by its plain name too.
@@ -69,92 +84,134 @@ func (a Access) Server(server string) Decision { return a.Tool(server, "") }
 
 // Tool decides about one tool. With an empty tool it is [Access.Server].
 func (a Access) Tool(server, tool string) Decision {
-	for exempt, forSubagents := range a.agent.Exempt {
-		if foldPattern(exempt, a.fold) != server {
-			continue
-		}
-		if a.agent.Subagent && tool != "" && matchTool(forSubagents, tool) == "" {
-			return Decision{Reason: fmt.Sprintf("a subagent may only call %s on %s", strings.Join(forSubagents, ", "), server)}
-		}
-		return Decision{Allowed: true, Reason: server + " is exempt from the role"}
-	}
-	d := a.decide(server, tool)
-	if _, hasRole := a.policy.config.Roles[subagentRole]; d.Allowed && a.agent.Subagent && a.agent.Role != "" && hasRole {
-		if sub := a.policy.For(Agent{Role: subagentRole, Grants: a.agent.Grants}).Folded(a.fold).decide(server, tool); !sub.Allowed {
-			return Decision{Reason: "the call comes from a subagent, and " + sub.Reason}
+	for exempt, subagentTools := range a.agent.Exempt {
+		if foldPattern(exempt, a.fold) == server {
+			return a.decideExempt(server, tool, subagentTools)
 		}
 	}
-	return d
+	decision := a.decideByRole(server, tool)
+	if decision.Allowed && a.subagentRoleApplies() {
+		subagent := a.policy.For(Agent{Role: subagentRole, Grants: a.agent.Grants}).Folded(a.fold)
+		asSubagent := subagent.decideByRole(server, tool)
+		if !asSubagent.Allowed {
+			return refusef("the call comes from a subagent, and %s", asSubagent.Reason)
+		}
+	}
+	return decision
 }
 
+// decideExempt decides about a server that stands outside the role. The agent
+// may call any of its tools, and a subagent only subagentTools.
+func (a Access) decideExempt(server, tool string, subagentTools []string) Decision {
+	if a.agent.Subagent && tool != "" && matchTool(subagentTools, tool) == "" {
+		return refusef("a subagent may only call %s on %s", strings.Join(subagentTools, ", "), server)
+	}
+	return allowf("%s is exempt from the role", server)
+}
+
+// subagentRoleApplies reports whether a call needs the consent of the policy's
+// "subagent" role as well as that of the agent's own.
+func (a Access) subagentRoleApplies() bool {
+	_, defined := a.policy.config.Roles[subagentRole]
+	return defined && a.agent.Subagent && a.agent.Role != ""
+}
+
+// who names the agent as the subject of a decision's reason.
 func (a Access) who() string {
 	switch {
 	case a.agent.Role == "":
 		return "this agent"
-	case a.entry != "" && a.entry != a.agent.Role:
-		return fmt.Sprintf("role %q (as %q)", a.agent.Role, a.entry)
+	case a.entryName != "" && a.entryName != a.agent.Role:
+		return fmt.Sprintf("role %q (as %q)", a.agent.Role, a.entryName)
 	}
 	return fmt.Sprintf("role %q", a.agent.Role)
 }
 
-func (a Access) decide(server, tool string) Decision {
+// decideByRole applies the role's rules. A denied server is refused outright.
+// Any other needs the role's list or a grant, and then the tool rules narrow it.
+func (a Access) decideByRole(server, tool string) Decision {
 	if !a.Restricted() {
-		return Decision{Allowed: true, Reason: "no role is set"}
+		return allowf("no role is set")
 	}
-	if pattern := a.matchServer(a.role.Denied, server); pattern != "" {
-		return Decision{Reason: fmt.Sprintf("%s denies the server %s (%q)", a.who(), server, pattern)}
+	deniedBy := a.matchServer(a.role.Denied, server)
+	if deniedBy != "" {
+		return refusef("%s denies the server %s (%q)", a.who(), server, deniedBy)
 	}
-	d := a.byLists(server)
-	if !d.Allowed && a.matchServer(a.role.Grantable, server) != "" {
-		d.Grantable = true
-		for _, g := range a.agent.Grants {
-			if d.Allowed || !g.live(time.Now()) || foldPattern(g.Server, a.fold) != plainName(server) {
-				continue
-			}
-			if g.Tool == "" || tool != "" && matchTool([]string{g.Tool}, tool) != "" {
-				d = Decision{Allowed: true, Reason: fmt.Sprintf("%s was granted %s", a.who(), server)}
-			} else {
-				d.Reason = fmt.Sprintf("%s was granted only some tools of %s, such as %s", a.who(), server, g.Tool)
-			}
-		}
+	decision := a.decideByAllowList(server)
+	if !decision.Allowed && a.matchServer(a.role.Grantable, server) != "" {
+		decision = a.decideByGrants(server, tool, decision)
 	}
+	if tool == "" {
+		return decision
+	}
+	// These refusals replace a grantable one too, as no grant would lift them.
 	for _, rules := range a.toolRules(server) {
-		if tool == "" {
-			break
-		} else if pattern := matchTool(rules.Denied, tool); pattern != "" {
-			return Decision{Reason: fmt.Sprintf("%s denies the tool %s of %s (%q)", a.who(), tool, server, pattern)}
-		} else if rules.Allowed != nil && matchTool(rules.Allowed, tool) == "" {
-			return Decision{Reason: fmt.Sprintf("%s does not allow the tool %s of %s, only %s", a.who(), tool, server, listed(rules.Allowed))}
+		pattern := matchTool(rules.Denied, tool)
+		if pattern != "" {
+			return refusef("%s denies the tool %s of %s (%q)", a.who(), tool, server, pattern)
+		}
+		if rules.Allowed != nil && matchTool(rules.Allowed, tool) == "" {
+			return refusef("%s does not allow the tool %s of %s, only %s", a.who(), tool, server, joinNames(rules.Allowed))
 		}
 	}
-	return d
+	return decision
 }
 
-func (a Access) byLists(server string) Decision {
-	list, basis := a.role.Allowed, "allows"
-	switch {
-	case a.role.Mode == ModeFull:
-		return Decision{Allowed: true, Reason: a.who() + " has mode full"}
-	case a.role.Mode == ModeMinimal:
-		list, basis = a.policy.config.Minimal, "has mode minimal, which allows"
-	case a.role.Mode != "":
-		list, basis = nil, "has mode none, which allows"
-	case a.entry == "":
-		list, basis = a.policy.config.DefaultAllowed, "is not listed, and default_allowed gives it"
-	case list == nil:
-		list, basis = a.policy.config.DefaultAllowed, "has no list, and default_allowed gives it"
+// decideByGrants lifts the refusal of a grantable server if one of the agent's
+// grants covers the call. Otherwise it marks the refusal as grantable.
+func (a Access) decideByGrants(server, tool string, refusal Decision) Decision {
+	refusal.Grantable = true
+	for _, grant := range a.agent.Grants {
+		if grant.expired(time.Now()) || foldPattern(grant.Server, a.fold) != plainName(server) {
+			continue
+		}
+		if grant.covers(tool) {
+			return allowf("%s was granted %s", a.who(), server)
+		}
+		refusal.Reason = fmt.Sprintf("%s was granted only some tools of %s, such as %s", a.who(), server, grant.Tool)
 	}
-	if pattern := a.matchServer(list, server); pattern != "" {
-		return Decision{Allowed: true, Reason: fmt.Sprintf("%s %s %s", a.who(), basis, pattern)}
+	return refusal
+}
+
+// decideByAllowList decides about a server by the role's mode or list alone.
+func (a Access) decideByAllowList(server string) Decision {
+	if a.role.Mode == ModeFull {
+		return allowf("%s has mode full", a.who())
+	}
+	list, basis := a.allowList()
+	pattern := a.matchServer(list, server)
+	if pattern != "" {
+		return allowf("%s %s %s", a.who(), basis, pattern)
 	}
 	if len(list) == 0 {
-		return Decision{Reason: fmt.Sprintf("%s %s no server", a.who(), basis)}
+		return refusef("%s %s no server", a.who(), basis)
 	}
-	return Decision{Reason: fmt.Sprintf("%s %s %s, not %s", a.who(), basis, listed(list), server)}
+	return refusef("%s %s %s, not %s", a.who(), basis, joinNames(list), server)
 }
 
-func listed(names []string) string { return cmp.Or(strings.Join(names, ", "), "nothing") }
+// allowList returns the servers allowed to a role whose mode is not full. basis
+// says where the list comes from, worded to stand between the agent and the
+// servers in a reason.
+func (a Access) allowList() (list []string, basis string) {
+	switch {
+	case a.role.Mode == ModeMinimal:
+		return a.policy.config.Minimal, "has mode minimal, which allows"
+	case a.role.Mode != "": // An unknown mode counts as none.
+		return nil, "has mode none, which allows"
+	case a.entryName == "":
+		return a.policy.config.DefaultAllowed, "is not listed, and default_allowed gives it"
+	case a.role.Allowed == nil:
+		return a.policy.config.DefaultAllowed, "has no list, and default_allowed gives it"
+	default:
+		return a.role.Allowed, "allows"
+	}
+}
 
+// joinNames words a list for a reason, where an empty one reads "nothing".
+func joinNames(names []string) string { return cmp.Or(strings.Join(names, ", "), "nothing") }
+
+// toolRules returns each of the role's tool filters whose pattern matches the
+// server. They are sorted by pattern, so that a reason is the same every time.
 func (a Access) toolRules(server string) (rules []Tools) {
 	for _, pattern := range slices.Sorted(maps.Keys(a.role.Tools)) {
 		if a.matchServer([]string{pattern}, server) != "" {
@@ -182,58 +239,4 @@ func (a Access) AllowedTools(server string) []string {
 		}
 	}
 	return nil
-}
-
-// plainName strips "plugin:<plugin>:".
-func plainName(server string) string {
-	if parts := strings.SplitN(server, ":", 3); len(parts) == 3 && parts[0] == "plugin" {
-		return parts[2]
-	}
-	return server
-}
-
-func (a Access) matchServer(patterns []string, server string) string {
-	for _, pattern := range patterns {
-		folded := foldPattern(pattern, a.fold)
-		if match(folded, plainName(server)) || match(folded, server) || a.fold != nil && match(folded, strings.Map(a.fold, server)) {
-			return pattern
-		}
-	}
-	return ""
-}
-
-// matchTool ignores punctuation, which every client respells in tool names.
-func matchTool(patterns []string, tool string) string {
-	for _, pattern := range patterns {
-		if match(pattern, tool) || match(foldPattern(pattern, foldPunctuation), strings.Map(foldPunctuation, tool)) {
-			return pattern
-		}
-	}
-	return ""
-}
-
-func foldPunctuation(r rune) rune {
-	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-		return r
-	}
-	return '_'
-}
-
-func foldPattern(pattern string, fold func(rune) rune) string {
-	if fold == nil {
-		return pattern
-	}
-	inClass := false
-	return strings.Map(func(r rune) rune {
-		if inClass = r == '[' || inClass && r != ']'; inClass || strings.ContainsRune(`*?]\`, r) {
-			return r
-		}
-		return fold(r)
-	}, pattern)
-}
-
-// match is path.Match in which * also crosses "/", as server names have those.
-func match(pattern, name string) bool {
-	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
-	return matched
 }

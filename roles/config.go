@@ -1,11 +1,7 @@
 package roles
 
 import (
-	"fmt"
-	"maps"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
 )
@@ -63,7 +59,8 @@ const (
 // Validate accepts the three modes and the empty one.
 func (m Mode) Validate() error {
 	if !slices.Contains([]Mode{"", ModeFull, ModeMinimal, ModeNone}, m) {
-		return fault.Hint(fault.Errorf(ErrInvalid, "the mode %q is not full, minimal or none", m), "Use full, minimal or none.")
+		err := fault.Errorf(ErrInvalid, "the mode %q is not full, minimal or none", m)
+		return fault.Hint(err, "Use full, minimal or none.")
 	}
 	return nil
 }
@@ -83,51 +80,19 @@ const (
 
 // Preset returns the roles that apply when a project defines none.
 func Preset() map[string]Role {
+	// These are functions so that no two roles share a slice.
 	coder := func() Role { return Role{Allowed: []string{"context7", "filesystem", "sequential-thinking"}} }
 	reader := func() Role { return Role{Allowed: []string{"filesystem"}} }
 	return map[string]Role{
-		"mayor": coder(), "crew": coder(), "polecat": coder(),
+		"mayor":        coder(),
+		"crew":         coder(),
+		"polecat":      coder(),
 		"polecat:test": {Allowed: []string{"playwright", "filesystem"}},
-		"witness":      reader(), "refinery": reader(), "deacon": reader(), subagentRole: reader(),
+		"witness":      reader(),
+		"refinery":     reader(),
+		"deacon":       reader(),
+		subagentRole:   reader(),
 		"orchestrator": {Mode: ModeFull},
 		"worker":       {Mode: ModeNone},
 	}
-}
-
-func (c Config) problems() (problems []error) {
-	bad := func(format string, args ...any) { problems = append(problems, fmt.Errorf("mcp."+format, args...)) }
-	globs := func(where string, patterns []string) {
-		for _, pattern := range patterns {
-			if _, err := path.Match(pattern, ""); err != nil || pattern == "" || pattern != strings.TrimSpace(pattern) {
-				bad("%s: %q is not a name or a valid glob", where, pattern)
-			}
-		}
-	}
-	globs("default_allowed", c.DefaultAllowed)
-	globs("minimal", c.Minimal)
-	permissionModes := []string{"acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"}
-	for _, name := range slices.Sorted(maps.Keys(c.Roles)) {
-		role, where := c.Roles[name], "role_config."+name
-		if strings.TrimSpace(name) == "" {
-			bad("role_config: a role needs a name")
-		}
-		if err := role.Mode.Validate(); err != nil {
-			bad("%s.mcp_mode: %w", where, err)
-		}
-		if role.PermissionMode != "" && !slices.Contains(permissionModes, role.PermissionMode) {
-			bad("%s.permission_mode: %q is not one of %s", where, role.PermissionMode, strings.Join(permissionModes, ", "))
-		}
-		globs(where+".allowed", role.Allowed)
-		globs(where+".denied", role.Denied)
-		globs(where+".grantable", role.Grantable)
-		for _, server := range slices.Sorted(maps.Keys(role.Tools)) {
-			globs(where+".tools."+server, slices.Concat([]string{server}, role.Tools[server].Allowed, role.Tools[server].Denied))
-		}
-	}
-	for _, server := range slices.Sorted(maps.Keys(c.Scopes)) {
-		if scope := c.Scopes[server]; scope != ScopeSession && scope != ScopeWorkspace && scope != ScopeShared {
-			bad("scopes.%s: %q is not session, workspace or shared", server, scope)
-		}
-	}
-	return problems
 }

@@ -17,7 +17,22 @@ type Grant struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-func (g Grant) live(now time.Time) bool { return g.Expires.IsZero() || now.Before(g.Expires) }
+// expired reports whether the grant has an end, and has reached it.
+func (g Grant) expired(now time.Time) bool {
+	if g.Expires.IsZero() {
+		return false
+	}
+	return !now.Before(g.Expires)
+}
+
+// covers reports whether the grant extends to a tool of its server. An empty
+// tool means the whole server, which a grant of some tools does not cover.
+func (g Grant) covers(tool string) bool {
+	if g.Tool == "" {
+		return true
+	}
+	return tool != "" && matchTool([]string{g.Tool}, tool) != ""
+}
 
 // Request is an agent's wish for a server.
 type Request struct {
@@ -38,14 +53,17 @@ type GrantFile string
 // Read returns the grants that have not expired. A missing file has none.
 func (f GrantFile) Read() (Grants, error) {
 	all, err := state.ReadOrZero[Grants](string(f))
-	all.Grants = slices.DeleteFunc(all.Grants, func(g Grant) bool { return !g.live(time.Now()) })
+	all.Grants = slices.DeleteFunc(all.Grants, func(g Grant) bool { return g.expired(time.Now()) })
 	return all, err
 }
 
 // Grant stores a grant, which answers any request for its server.
 func (f GrantFile) Grant(ctx context.Context, grant Grant) error {
 	return f.update(ctx, grant.Server, func(all *Grants) {
-		all.Grants = append(slices.DeleteFunc(all.Grants, func(g Grant) bool { return g.Server == grant.Server && g.Tool == grant.Tool }), grant)
+		all.Grants = slices.DeleteFunc(all.Grants, func(old Grant) bool {
+			return old.Server == grant.Server && old.Tool == grant.Tool
+		})
+		all.Grants = append(all.Grants, grant)
 	})
 }
 
@@ -58,9 +76,13 @@ func (f GrantFile) Revoke(ctx context.Context, server string) error {
 
 // Request stores a wish for a server.
 func (f GrantFile) Request(ctx context.Context, server, reason string) error {
-	return f.update(ctx, server, func(all *Grants) { all.Requests = append(all.Requests, Request{server, reason, time.Now()}) })
+	return f.update(ctx, server, func(all *Grants) {
+		all.Requests = append(all.Requests, Request{Server: server, Reason: reason, Asked: time.Now()})
+	})
 }
 
+// update changes the file under its lock. It first drops any request for the
+// server, because every change either answers that request or replaces it.
 func (f GrantFile) update(ctx context.Context, server string, change func(*Grants)) error {
 	return state.Update(ctx, string(f), func(all *Grants) error {
 		all.Requests = slices.DeleteFunc(all.Requests, func(r Request) bool { return r.Server == server })

@@ -14,12 +14,14 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+// subagentRole is the role that, if a policy defines it, must also allow each
+// call that a subagent makes.
 const subagentRole = "subagent"
 
 // Policy is a valid [Config].
 type Policy struct {
-	config  Config
-	resolve func(string) string
+	config  Config              // with its defaults filled in
+	resolve func(string) string // [Options.Resolve] or its default
 }
 
 // Options configure a [Policy].
@@ -34,12 +36,16 @@ func New(config Config, opts *Options) (*Policy, error) {
 	return newPolicy(config, opts, "the policy", nil)
 }
 
+// newPolicy checks config and fills in its defaults. source names the config in
+// the error, which also lists the problems that were found while reading it.
 func newPolicy(config Config, opts *Options, source string, problems []error) (*Policy, error) {
-	if err := fault.Join(append(problems, config.problems()...)...); err != nil {
+	problems = append(problems, config.problems()...)
+	if err := fault.Join(problems...); err != nil {
 		return nil, fault.Errorf(ErrInvalid, "%s: %w", source, err)
 	}
 	if config.Roles == nil {
-		if config.Roles = Preset(); config.DefaultAllowed == nil {
+		config.Roles = Preset()
+		if config.DefaultAllowed == nil {
 			config.DefaultAllowed = []string{"filesystem"}
 		}
 	}
@@ -65,7 +71,9 @@ func Load(file string, opts *Options) (*Policy, error) {
 	var config Config
 	section, err := jsonc.Section(root, "mcp")
 	problems := append(jsonc.Decode("mcp", section, &config), err)
-	if root.Get("role_config").Exists() { // ignored as an unknown key, it would leave the preset in force
+	// Other top-level keys are not ours to check. But if misplaced roles were
+	// ignored too, the preset would silently apply in their place.
+	if root.Get("role_config").Exists() {
 		problems = append(problems, errors.New(`"role_config" belongs inside "mcp"`))
 	}
 	return newPolicy(config, opts, file, problems)
@@ -75,11 +83,14 @@ func Load(file string, opts *Options) (*Policy, error) {
 // and never from an agent's worktree. With no settings file it is the preset.
 // It starts no process.
 func Find(dir string, opts *Options) (*Policy, error) {
-	at, err := layout.Find(dir)
-	file := filepath.Join(dir, layout.ConfigName)
-	if err == nil {
-		file = at.Config()
-	} else if !errors.Is(err, layout.ErrNotRepo) {
+	var file string
+	repo, err := layout.Find(dir)
+	switch {
+	case err == nil:
+		file = repo.Config()
+	case errors.Is(err, layout.ErrNotRepo):
+		file = filepath.Join(dir, layout.ConfigName)
+	default:
 		return nil, err
 	}
 	if file == "" || !state.Exists(file) {
@@ -93,21 +104,27 @@ func (p *Policy) Config() Config { return p.config }
 
 // Resolve returns the name under which the policy knows a role.
 func (p *Policy) Resolve(role string) string {
-	if _, listed := p.config.Roles[role]; listed || role == "" {
+	_, listed := p.config.Roles[role]
+	if listed || role == "" {
 		return role
 	}
 	// A role that resolves to nothing must not come to mean no restriction.
 	return cmp.Or(p.resolve(role), role)
 }
 
-// entryFor tries "a:b:c", then "a:b", then "a".
+// entryFor returns the most specific entry that the policy lists for a role:
+// for "a:b:c" it tries that, then "a:b", then "a". With none, name is "".
 func (p *Policy) entryFor(role string) (name string, entry Role) {
-	for name = role; ; name = name[:strings.LastIndex(name, ":")] {
+	name = role
+	for {
 		if entry, listed := p.config.Roles[name]; listed {
 			return name, entry
-		} else if !strings.Contains(name, ":") {
+		}
+		lastColon := strings.LastIndex(name, ":")
+		if lastColon < 0 {
 			return "", Role{}
 		}
+		name = name[:lastColon]
 	}
 }
 
@@ -119,8 +136,10 @@ func FromEnv(env []string) string { return environ.Or(env).Get("COPPICE_ROLE", "
 // the end is kept.
 func ResolveGasTown(role string) string {
 	role, variant, hasVariant := strings.Cut(strings.TrimSpace(role), ":")
-	switch parts := strings.FieldsFunc(role, func(r rune) bool { return r == '/' }); {
+	parts := strings.FieldsFunc(role, func(r rune) bool { return r == '/' })
+	switch {
 	case len(parts) == 0:
+		// The role is empty or all slashes, and stays as it is.
 	case len(parts) == 1, parts[0] == "mayor":
 		role = parts[0]
 	case parts[0] == "deacon" && parts[1] == "dogs":
