@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -24,30 +23,36 @@ import (
 // ErrPayload is input that is not a pre-tool hook's.
 var ErrPayload = fault.New("bad_payload", "the input is not a pre-tool hook payload", "Run the gate as a PreToolUse or BeforeTool hook.")
 
-type named struct {
-	Name string `json:"name"`
-}
-
+// payload is what a client sends to its pre-tool hook. It has the fields of all
+// three clients, and each client fills in only some.
 type payload struct {
 	Event     string          `json:"hook_event_name"`
 	Dir       string          `json:"cwd"`
 	ToolName  string          `json:"tool_name"`
 	ToolInput json.RawMessage `json:"tool_input"`
-	AgentID   string          `json:"agent_id"`
-	// Claude Code names the server in one place, and Gemini in another.
+	// AgentID is set only in a call from a subagent.
+	AgentID string `json:"agent_id"`
+	// Claude Code names the server in Server, and Gemini in Context.
 	Server  named `json:"mcp_server"`
 	Context struct {
 		Server string `json:"server_name"`
 		Tool   string `json:"tool_name"`
 	} `json:"mcp_context"`
-	// Only Codex has turns.
+	// TurnID is sent only by Codex, which is how that client is recognized.
 	TurnID string `json:"turn_id"`
 }
 
+// named is an object of which only the name matters.
+type named struct {
+	Name string `json:"name"`
+}
+
+// parse decodes a hook's input, which must name a tool.
 func parse(data []byte) (call payload, err error) {
 	if err := json.Unmarshal(data, &call); err != nil {
 		return call, fault.Errorf(ErrPayload, "the hook payload does not parse: %w", err)
-	} else if call.ToolName == "" {
+	}
+	if call.ToolName == "" {
 		return call, fault.Errorf(ErrPayload, "the hook payload has no tool_name")
 	}
 	return call, nil
@@ -62,19 +67,18 @@ func Check(agent roles.Snapshot, data []byte) (roles.Decision, error) {
 	return call.decide(agent)
 }
 
+// decide finds out which server and tool a call is for, and asks the agent's
+// role. It takes the client's word for the server if there is one, because the
+// tool's full name can be ambiguous.
 func (call payload) decide(agent roles.Snapshot) (roles.Decision, error) {
 	agent.Agent.Subagent = call.AgentID != ""
 	access, err := agent.Access()
 	if err != nil {
 		return roles.Decision{}, err
 	}
-	names := spelling{prefix: "mcp__", separator: "__", fold: keepHyphens}
-	if call.Event == "BeforeTool" {
-		names.prefix, names.separator = "mcp_", "_"
-	} else if call.TurnID != "" {
-		names.fold = loseHyphens
-	}
-	switch server := cmp.Or(call.Server.Name, call.Context.Server); {
+	names := call.spelling()
+	server := cmp.Or(call.Server.Name, call.Context.Server)
+	switch {
 	case server != "" && call.Context.Tool != "":
 		return access.Tool(server, call.Context.Tool), nil
 	case server != "":
@@ -87,21 +91,61 @@ func (call payload) decide(agent roles.Snapshot) (roles.Decision, error) {
 	return roles.Decision{Allowed: true, Reason: "not an MCP tool"}, nil
 }
 
-func isResourceTool(name string) bool {
-	return !strings.HasPrefix(name, "mcp_") && (strings.Contains(name, "McpResource") || strings.Contains(name, "_mcp_resource"))
+// spelling returns how the client that sent the call names MCP tools.
+func (call payload) spelling() spelling {
+	switch {
+	case call.Event == "BeforeTool": // Gemini CLI
+		return spelling{prefix: "mcp_", separator: "_", fold: foldExceptHyphens}
+	case call.TurnID != "": // Codex
+		return spelling{prefix: "mcp__", separator: "__", fold: foldPunctuation}
+	default: // Claude Code
+		return spelling{prefix: "mcp__", separator: "__", fold: foldExceptHyphens}
+	}
 }
 
+// isResourceTool reports whether name is one of a client's built-in tools that
+// list or read the resources of MCP servers.
+func isResourceTool(name string) bool {
+	if strings.HasPrefix(name, "mcp_") {
+		return false // This is a server's own tool, whatever else it is called.
+	}
+	return strings.Contains(name, "McpResource") || strings.Contains(name, "_mcp_resource")
+}
+
+// decideResources decides about a call of a resource tool, which names its
+// server in its input. servers are those that the client was given, if known.
 func (call payload) decideResources(access roles.Access, servers []string) roles.Decision {
 	input := gjson.ParseBytes(call.ToolInput)
-	if server := cmp.Or(input.Get("server").Str, input.Get("serverName").Str); server != "" {
+	server := cmp.Or(input.Get("server").Str, input.Get("serverName").Str)
+	if server != "" {
 		return access.Server(server)
 	}
 	// With no server named, the call reaches them all.
-	refused := func(server string) bool { d := access.Server(server); return !d.Allowed && !d.Grantable }
-	role := access.Role()
-	if !access.Restricted() || role.Mode == roles.ModeFull && len(role.Denied) == 0 && call.AgentID == "" ||
-		len(servers) > 0 && !slices.ContainsFunc(servers, refused) {
+	if call.mayReachEveryServer(access, servers) {
 		return roles.Decision{Allowed: true, Reason: "every server is allowed"}
 	}
 	return roles.Decision{Reason: fmt.Sprintf(`%s would reach servers that this role lacks; call it again with "server" set`, call.ToolName)}
+}
+
+// mayReachEveryServer reports whether the role can refuse no server at all, or
+// else has each of the client's servers as allowed or grantable.
+func (call payload) mayReachEveryServer(access roles.Access, servers []string) bool {
+	if !access.Restricted() {
+		return true
+	}
+	role := access.Role()
+	fromSubagent := call.AgentID != ""
+	if role.Mode == roles.ModeFull && len(role.Denied) == 0 && !fromSubagent {
+		return true
+	}
+	if len(servers) == 0 {
+		return false // The client's servers are unknown, so it could have any.
+	}
+	for _, server := range servers {
+		decision := access.Server(server)
+		if !decision.Allowed && !decision.Grantable {
+			return false
+		}
+	}
+	return true
 }

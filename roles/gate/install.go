@@ -8,11 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 )
 
-// label is what Claude Code shows while the hook runs, and how we know our own.
+// label is what Claude Code shows while the hook runs. It also tells our hooks
+// from the others in a settings file.
 const label = "Coppice gate"
 
 // Hook returns the entry for Claude Code's hooks.PreToolUse that runs argv
@@ -25,10 +28,18 @@ func Hook(argv []string) json.RawMessage {
 		OnFailure     string   `json:"onFailure"`
 		StatusMessage string   `json:"statusMessage"`
 	}
-	return jsonc.Marshal(struct {
+	type entry struct {
 		Matcher string    `json:"matcher"`
 		Hooks   []command `json:"hooks"`
-	}{"^mcp__.*|McpResource", []command{{"command", argv[0], append([]string{}, argv[1:]...), "block", label}}})
+	}
+	runGate := command{
+		Type:          "command",
+		Command:       argv[0],
+		Args:          append([]string{}, argv[1:]...), // [] in JSON, not null
+		OnFailure:     "block",
+		StatusMessage: label,
+	}
+	return jsonc.Marshal(entry{Matcher: "^mcp__.*|McpResource", Hooks: []command{runGate}})
 }
 
 // Install adds the hook to a Claude Code settings file, in place of any earlier
@@ -59,6 +70,8 @@ func Installed(settingsFile string) (programs []string, err error) {
 	return programs, err
 }
 
+// editSettings replaces the entries that [Install] wrote earlier with wanted. A
+// nil wanted only removes them. The file is written only if it changes.
 func editSettings(ctx context.Context, file string, wanted json.RawMessage) (changed bool, err error) {
 	unlock, err := state.LockDir(ctx, filepath.Dir(file))
 	if err != nil {
@@ -76,18 +89,19 @@ func editSettings(ctx context.Context, file string, wanted json.RawMessage) (cha
 	path := []string{"hooks", "PreToolUse"}
 	var stale []jsonc.Change
 	for _, entry := range doc.Get(path...).Array() {
-		// One with a snapshot is a worktree's role, which its provisioning owns.
-		hooks := entry.Get("hooks").Array()
-		if len(hooks) == 1 && hooks[0].Get("statusMessage").Str == label && !jsonc.Equal([]byte(entry.Raw), wanted) &&
-			!slices.Contains(jsonc.Strings(hooks[0].Get("args")), "--snapshot") {
+		if isProjectHook(entry) && !jsonc.Equal([]byte(entry.Raw), wanted) {
 			stale = append(stale, jsonc.Change{Path: path, Value: json.RawMessage(entry.Raw), Element: true})
 		}
 	}
-	if err := doc.Withdraw(stale); err != nil || wanted == nil && stale == nil {
+	if err := doc.Withdraw(stale); err != nil {
 		return false, err
 	}
+	if wanted == nil && stale == nil {
+		return false, nil
+	}
 	if wanted != nil {
-		if _, err := doc.Apply([]jsonc.Change{{Path: path, Value: wanted, Element: true}}); err != nil {
+		addition := jsonc.Change{Path: path, Value: wanted, Element: true}
+		if _, err := doc.Apply([]jsonc.Change{addition}); err != nil {
 			return false, err
 		}
 	}
@@ -95,4 +109,16 @@ func editSettings(ctx context.Context, file string, wanted json.RawMessage) (cha
 		return false, nil
 	}
 	return true, state.WriteUserFile(file, doc.Bytes())
+}
+
+// isProjectHook reports whether an entry of hooks.PreToolUse is the kind that
+// [Install] writes. Our hooks with --snapshot are not: such a hook enforces one
+// worktree's role, and is added and removed when that worktree is provisioned.
+func isProjectHook(entry gjson.Result) bool {
+	hooks := entry.Get("hooks").Array()
+	if len(hooks) != 1 || hooks[0].Get("statusMessage").Str != label {
+		return false
+	}
+	args := jsonc.Strings(hooks[0].Get("args"))
+	return !slices.Contains(args, "--snapshot")
 }

@@ -19,6 +19,8 @@ const Block = 2
 // SnapshotVariable names the launch's [roles.Snapshot] in an agent's environment.
 const SnapshotVariable = "COPPICE_POLICY"
 
+// largestPayload is how many bytes of input are read. A payload that is longer
+// is cut off, does not parse, and so blocks the call.
 const largestPayload = 64 << 20
 
 // Main is the whole hook, and returns its exit status: [Block] with a reason on
@@ -30,7 +32,8 @@ const largestPayload = 64 << 20
 // the config).
 func Main(args, env []string, stdin io.Reader, stderr io.Writer) (status int) {
 	defer func() {
-		if failure := recover(); failure != nil {
+		failure := recover()
+		if failure != nil {
 			status = refuse(stderr, fmt.Errorf("panic: %v", failure))
 		}
 	}()
@@ -41,63 +44,77 @@ func Main(args, env []string, stdin io.Reader, stderr io.Writer) (status int) {
 	flags.StringVar(&h.config, "config", "", "the settings file (default the project's .coppice.json)")
 	flags.StringVar(&h.snapshot, "snapshot", "", "the policy as it stood at launch")
 	standby := flags.Bool("standby", false, "follow the launch's own policy, if Coppice started the agent")
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
 		return 0
-	} else if err != nil || flags.NArg() > 0 {
+	}
+	if err != nil || flags.NArg() > 0 {
 		return refuse(stderr, fmt.Errorf("bad arguments %q", args))
 	}
-	if launch := h.env.Get(SnapshotVariable); *standby && launch != "" && state.Exists(launch) {
-		h.snapshot = launch
+	launchSnapshot := h.env.Get(SnapshotVariable)
+	if *standby && launchSnapshot != "" && state.Exists(launchSnapshot) {
+		h.snapshot = launchSnapshot
 	}
-	if h.role = cmp.Or(h.role, roles.FromEnv(h.env)); h.role == "" && h.snapshot == "" {
+	h.role = cmp.Or(h.role, roles.FromEnv(h.env))
+	if h.role == "" && h.snapshot == "" {
+		// There is nothing to enforce. The input is still read, so that the
+		// client does not write to a closed pipe.
 		_, _ = io.Copy(io.Discard, stdin)
 		return 0
 	}
-	tool, d, err := h.run(stdin)
+	tool, decision, err := h.run(stdin)
 	switch {
 	case err != nil:
 		return refuse(stderr, err)
-	case d.Allowed:
+	case decision.Allowed:
 		return 0
-	case d.Grantable:
-		fmt.Fprintf(stderr, "Blocked %s: %s. It can be granted: ask the orchestrator for it, then try again.\n", tool, d.Reason)
+	case decision.Grantable:
+		fmt.Fprintf(stderr, "Blocked %s: %s. It can be granted: ask the orchestrator for it, then try again.\n", tool, decision.Reason)
 	default:
-		fmt.Fprintf(stderr, "Blocked %s: %s. Go on without it, or tell the user that the task needs another role.\n", tool, d.Reason)
+		fmt.Fprintf(stderr, "Blocked %s: %s. Go on without it, or tell the user that the task needs another role.\n", tool, decision.Reason)
 	}
 	return Block
 }
 
+// refuse blocks a call that could not be checked, and says why on stderr.
 func refuse(stderr io.Writer, err error) int {
 	fmt.Fprintf(stderr, "Blocked, because the role could not be checked: %v. Tell the user.\n", err)
 	return Block
 }
 
+// hook is one run of the gate, with what its flags and environment say.
 type hook struct {
-	env                    environ.Env
-	role, config, snapshot string
+	env      environ.Env
+	role     string
+	config   string // the settings file, or "" to look for the project's
+	snapshot string // a stored [roles.Snapshot], which overrides role and config
 }
 
-func (h hook) run(stdin io.Reader) (tool string, d roles.Decision, err error) {
+// run reads a call from stdin, and returns the tool's name and the decision.
+func (h hook) run(stdin io.Reader) (tool string, decision roles.Decision, err error) {
 	data, err := io.ReadAll(io.LimitReader(stdin, largestPayload))
 	if err != nil {
-		return "", d, err
+		return "", decision, err
 	}
 	call, err := parse(data)
 	if err != nil {
-		return "", d, err
+		return "", decision, err
 	}
 	agent, err := h.load(call)
 	if err != nil {
-		return "", d, err
+		return "", decision, err
 	}
-	d, err = call.decide(agent)
-	return call.ToolName, d, err
+	decision, err = call.decide(agent)
+	return call.ToolName, decision, err
 }
 
+// load returns the agent and its policy: from the snapshot if there is one, and
+// otherwise from the role and the settings file.
 func (h hook) load(call payload) (roles.Snapshot, error) {
 	if h.snapshot != "" {
 		agent, err := roles.ReadSnapshot(h.snapshot)
 		if err == nil && agent.Config.Roles == nil {
+			// Some other JSON file would decode as an agent with no restriction.
 			err = fmt.Errorf("%s holds no policy", h.snapshot)
 		}
 		return agent, err
@@ -115,12 +132,17 @@ func (h hook) load(call payload) (roles.Snapshot, error) {
 	return roles.Snapshot{Config: policy.Config(), Agent: roles.Agent{Role: policy.Resolve(h.role)}}, nil
 }
 
-// projectDir prefers where the client started, which an agent's cd cannot change.
+// projectDir returns the directory whose project gives the policy. It prefers
+// where the client started, because an agent's cd cannot change that. The
+// call's own directory is the last resort.
 func (h hook) projectDir(call payload) string {
-	if dir := h.env.Get("CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR"); dir != "" {
-		return dir
+	startDir := h.env.Get("CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR")
+	if startDir != "" {
+		return startDir
 	}
-	if _, err := layout.Find("."); err != nil && !state.Exists(layout.ConfigName) && state.Exists(call.Dir) {
+	_, err := layout.Find(".")
+	runsInProject := err == nil || state.Exists(layout.ConfigName)
+	if !runsInProject && state.Exists(call.Dir) {
 		return call.Dir
 	}
 	return "."
