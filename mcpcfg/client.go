@@ -36,14 +36,24 @@ type Clients []Client
 
 // KnownClients returns the built-in clients. A host may append its own.
 func KnownClients() Clients {
-	return Clients{ClaudeCode(), ClaudeDesktop(), Codex(), Gemini(), OpenCode(), Cursor(), VSCode(), Copilot(), Cody()}
+	return []Client{
+		ClaudeCode(),
+		ClaudeDesktop(),
+		Codex(),
+		Gemini(),
+		OpenCode(),
+		Cursor(),
+		VSCode(),
+		Copilot(),
+		Cody(),
+	}
 }
 
 // Named finds a client by its name or its title.
 func (all Clients) Named(name string) (Client, error) {
 	var names []string
 	for _, c := range all {
-		if c.Name == name || strings.EqualFold(strings.ReplaceAll(c.Title, " ", "-"), strings.ReplaceAll(name, " ", "-")) {
+		if c.Name == name || c.hasTitle(name) {
 			return c, nil
 		}
 		names = append(names, c.Name)
@@ -51,18 +61,33 @@ func (all Clients) Named(name string) (Client, error) {
 	return Client{}, fault.Errorf(ErrUnknownClient, "unknown client %q; %s", name, suggest.Choices(name, names))
 }
 
+// hasTitle reports whether typed is the client's title, in any case and with
+// hyphens or spaces, so that "vs-code" finds "VS Code".
+func (c Client) hasTitle(typed string) bool {
+	title := strings.ReplaceAll(c.Title, " ", "-")
+	return strings.EqualFold(title, strings.ReplaceAll(typed, " ", "-"))
+}
+
 // byPath returns the client that keeps a file of this name.
 func (all Clients) byPath(path string) (Client, bool) {
 	for _, c := range all {
-		files := slices.Clone(c.ProjectFiles)
-		if c.UserFiles != nil {
-			for _, file := range c.UserFiles([]string{"HOME=/"}) {
-				files = append(files, strings.TrimPrefix(file, "/"))
+		for _, file := range c.relativeFiles() {
+			if strings.HasSuffix(path, "/"+file) {
+				return c, true
 			}
-		}
-		if slices.ContainsFunc(files, func(file string) bool { return strings.HasSuffix(path, "/"+file) }) {
-			return c, true
 		}
 	}
 	return Client{}, false
+}
+
+// relativeFiles lists the client's files, each relative to a checkout or to the
+// home directory, so that they can be recognized under any.
+func (c Client) relativeFiles() []string {
+	files := slices.Clone(c.ProjectFiles)
+	if c.UserFiles != nil {
+		for _, file := range c.UserFiles([]string{"HOME=/"}) {
+			files = append(files, strings.TrimPrefix(file, "/"))
+		}
+	}
+	return files
 }

@@ -15,50 +15,69 @@ import (
 // Codex is the format of Codex's config.toml.
 func Codex() Client {
 	return Client{
-		Name: "codex", Title: "Codex", Key: []string{"mcp_servers"}, TOML: true, ProjectFiles: []string{".codex/config.toml"},
+		Name:         "codex",
+		Title:        "Codex",
+		Key:          []string{"mcp_servers"},
+		TOML:         true,
+		ProjectFiles: []string{".codex/config.toml"},
 		UserFiles: func(env []string) []string {
 			home := cmp.Or(environ.Env(env).Get("CODEX_HOME"), filepath.Join(environ.Env(env).Home(), ".codex"))
 			return []string{filepath.Join(home, "config.toml")}
 		},
-		Decode: decodeCodex, Encode: encodeCodex,
+		Decode: decodeCodex,
+		Encode: encodeCodex,
 	}
 }
 
+// decodeCodex turns the variables that Codex forwards by name into references,
+// and reads its tool lists.
 func decodeCodex(s *Server) {
 	for _, name := range s.takeList("env_vars") {
-		if _, literal := s.Env[name]; !literal {
+		_, hasLiteralValue := s.Env[name]
+		if !hasLiteralValue {
 			setValue(&s.Env, name, "${"+name+"}")
 		}
 	}
 	for header, name := range s.takeMap("env_http_headers") {
 		setValue(&s.Headers, header, "${"+name+"}")
 	}
-	if name := s.takeText("bearer_token_env_var"); name != "" {
-		setValue(&s.Headers, "Authorization", "Bearer ${"+name+"}")
+	tokenVariable := s.takeText("bearer_token_env_var")
+	if tokenVariable != "" {
+		setValue(&s.Headers, "Authorization", "Bearer ${"+tokenVariable+"}")
 	}
-	s.AllowedTools, s.DeniedTools = s.takeList("enabled_tools"), s.takeList("disabled_tools")
+	s.AllowedTools = s.takeList("enabled_tools")
+	s.DeniedTools = s.takeList("disabled_tools")
 }
 
 var (
+	// codexName matches the server names that Codex is known to start.
 	codexName = regexp.MustCompile(`^[\w.@/:-]+$`)
+	// shellName matches the names that a shell accepts for a variable.
 	shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
-// Codex expands nothing. It can only forward a variable by name.
+// encodeCodex writes an entry for Codex, which expands no references. It can
+// only forward a variable by name.
 func encodeCodex(e *Entry) {
-	e.only(Stdio, HTTP)
-	e.keepDisabled("enabled", false)
+	e.requireTransport(Stdio, HTTP)
+	e.putDisabled("enabled", false)
 	e.putTools("enabled_tools", "disabled_tools")
-	if !codexName.MatchString(e.Server.Name) && !e.native() {
+	if !codexName.MatchString(e.Server.Name) && !e.isNative() {
 		e.Lose("Codex lists a server with this name but may never start it: use letters, digits, - and _")
 	}
-	if !e.native() {
-		e.spell(shellStyle)
+	if !e.isNative() {
+		e.rewriteReferences(shellStyle)
 	}
 	if e.Server.Remote() {
 		encodeCodexRemote(e)
-		return
+	} else {
+		encodeCodexLocal(e)
 	}
+}
+
+// encodeCodexLocal writes a server that Codex starts. A variable of the form
+// NAME=${NAME} is forwarded, and any other reference needs a shell to expand it.
+func encodeCodexLocal(e *Entry) {
 	s := &e.Server
 	var forwarded []string
 	for key, value := range s.Env {
@@ -67,56 +86,82 @@ func encodeCodex(e *Entry) {
 			delete(s.Env, key)
 		}
 	}
-	if needed := s.variables(); len(needed) > 0 && !e.native() {
+	needed := s.referencedNames()
+	if len(needed) > 0 && !e.isNative() {
 		e.Lose("Codex expands no references, so /bin/sh does that as it starts the server")
 		forwarded = append(forwarded, needed...)
 		wrapInShell(s)
 	}
-	if slices.Sort(forwarded); len(forwarded) > 0 {
+	if len(forwarded) > 0 {
+		slices.Sort(forwarded)
 		put(e, "env_vars", slices.Compact(forwarded))
 	}
-	if s.Headers = nil; len(s.Env) == 0 {
-		s.Env = nil
+	s.Headers = nil
+	if len(s.Env) == 0 {
+		s.Env = nil // so that no empty table is written
 	}
 }
 
-// wrapInShell moves references into a script that holds their names only.
+// wrapInShell makes the server start through a shell script that expands its
+// references. The script names the variables, so no secret reaches the file.
 func wrapInShell(s *Server) {
-	word := func(text string) (word string) {
-		for _, span := range slices.Backward(referencePattern.FindAllStringIndex(text, -1)) {
-			word = replaceReferences(text[span[0]:span[1]], func(ref reference) string {
-				if !shellName.MatchString(ref.name) {
-					return shell.Quote(ref.text)
-				}
-				return `"${` + ref.name + `-` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(ref.fallback) + `}"`
-			}) + shell.Quote(text[span[1]:]) + word
-			text = text[:span[0]]
-		}
-		return shell.Quote(text) + word
-	}
 	var script []string
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
-		if value := s.Env[key]; referencePattern.MatchString(value) && shellName.MatchString(key) {
-			script = append(script, key+"="+word(value))
+		value := s.Env[key]
+		if referencePattern.MatchString(value) && shellName.MatchString(key) {
+			script = append(script, key+"="+shellWord(value))
 			delete(s.Env, key)
 		}
 	}
-	script = append(script, "exec", word(s.Command))
+	script = append(script, "exec", shellWord(s.Command))
 	for _, arg := range s.Args {
-		script = append(script, word(arg))
+		script = append(script, shellWord(arg))
 	}
-	s.Command, s.Args = "/bin/sh", []string{"-c", strings.Join(script, " ")}
+	s.Command = "/bin/sh"
+	s.Args = []string{"-c", strings.Join(script, " ")}
 }
 
+// shellWord writes text as one word in which a shell expands the references and
+// nothing else.
+func shellWord(text string) string {
+	var word strings.Builder
+	written := 0
+	for _, span := range referencePattern.FindAllStringIndex(text, -1) {
+		start, end := span[0], span[1]
+		word.WriteString(shell.Quote(text[written:start]))
+		word.WriteString(shellExpansion(parseReference(text[start:end])))
+		written = end
+	}
+	word.WriteString(shell.Quote(text[written:]))
+	return word.String()
+}
+
+// doubleQuoteEscaper escapes what a shell treats specially in double quotes.
+var doubleQuoteEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
+
+// shellExpansion writes a reference as "${NAME-default}". With no colon, the
+// default applies only to a variable that is not set, as in [Server.Expand]. A
+// name that no shell variable can have stays as literal text.
+func shellExpansion(ref reference) string {
+	if !shellName.MatchString(ref.name) {
+		return shell.Quote(ref.text)
+	}
+	return `"${` + ref.name + `-` + doubleQuoteEscaper.Replace(ref.fallback) + `}"`
+}
+
+// encodeCodexRemote writes a server that Codex reaches by URL. Codex has one key
+// for literal headers, one for those that come from a variable, and one for the
+// variable that holds a bearer token.
 func encodeCodexRemote(e *Entry) {
 	s := &e.Server
-	if referencePattern.MatchString(s.URL) && !e.native() {
+	if referencePattern.MatchString(s.URL) && !e.isNative() {
 		e.Omit("Codex cannot expand a reference in a URL")
 	}
 	if len(s.Env) > 0 {
 		e.Lose("Codex refuses an environment for a remote server")
 	}
-	literal, forwarded := map[string]string{}, map[string]string{}
+	literal := map[string]string{}
+	forwarded := map[string]string{}
 	for header, value := range s.Headers {
 		token, isBearer := strings.CutPrefix(value, "Bearer ")
 		switch {
@@ -124,16 +169,22 @@ func encodeCodexRemote(e *Entry) {
 			put(e, "bearer_token_env_var", soleReference(token))
 		case soleReference(value) != "":
 			forwarded[header] = soleReference(value)
-		case referencePattern.MatchString(value) && !e.native():
+		case referencePattern.MatchString(value) && !e.isNative():
 			e.Lose("Codex cannot build the header " + header + " from a reference and other text")
 		default:
 			literal[header] = value
 		}
 	}
-	for key, headers := range map[string]map[string]string{"http_headers": literal, "env_http_headers": forwarded} {
-		if len(headers) > 0 {
-			put(e, key, headers)
-		}
+	if len(literal) > 0 {
+		put(e, "http_headers", literal)
 	}
-	s.Command, s.Args, s.Env, s.Dir, s.Headers = "", nil, nil, "", nil
+	if len(forwarded) > 0 {
+		put(e, "env_http_headers", forwarded)
+	}
+	// Whatever is left set would be written in the common form.
+	s.Command = ""
+	s.Args = nil
+	s.Env = nil
+	s.Dir = ""
+	s.Headers = nil
 }

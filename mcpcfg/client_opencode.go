@@ -6,40 +6,53 @@ import (
 	"regexp"
 
 	"github.com/coppice/coppice/internal/environ"
-	"github.com/coppice/coppice/internal/jsonc"
 )
 
 var (
+	// openCodeVariable matches {env:NAME}, which is how opencode writes ${NAME}.
 	openCodeVariable = regexp.MustCompile(`\{env:(\w+)\}`)
-	openCodeFile     = regexp.MustCompile(`\{file:[^}]+\}`)
+	// openCodeFile matches {file:path}, which only opencode fills in.
+	openCodeFile = regexp.MustCompile(`\{file:[^}]+\}`)
 )
 
 // OpenCode is the format of opencode.json.
 func OpenCode() Client {
 	return Client{
-		Name: "opencode", Title: "opencode", Key: []string{"mcp"},
+		Name:         "opencode",
+		Title:        "opencode",
+		Key:          []string{"mcp"},
 		ProjectFiles: []string{".opencode/opencode.json", "opencode.jsonc", "opencode.json"},
 		UserFiles: func(env []string) []string {
 			home := environ.Env(env).Home()
 			dir := filepath.Join(cmp.Or(environ.Env(env).Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode")
-			return []string{filepath.Join(dir, "opencode.json"), filepath.Join(dir, "opencode.jsonc"), filepath.Join(home, ".opencode", "opencode.json")}
+			return []string{
+				filepath.Join(dir, "opencode.json"),
+				filepath.Join(dir, "opencode.jsonc"),
+				filepath.Join(home, ".opencode", "opencode.json"),
+			}
 		},
 		Decode: func(s *Server) {
-			*s = s.Rewrite(func(text string) string { return openCodeVariable.ReplaceAllString(text, "$${$1}") })
+			*s = s.Rewrite(func(text string) string {
+				return openCodeVariable.ReplaceAllString(text, referenceTemplate)
+			})
 		},
 		Encode: encodeOpenCode,
 	}
 }
 
+// encodeOpenCode writes an entry for opencode, which has the command and its
+// arguments in one list, and calls its types "local" and "remote".
 func encodeOpenCode(e *Entry) {
-	e.only(Stdio, HTTP, SSE)
-	e.keepDisabled("enabled", false)
-	e.spell(func(ref reference) string {
-		e.loseDefault(ref)
+	e.requireTransport(Stdio, HTTP, SSE)
+	e.putDisabled("enabled", false)
+	e.rewriteReferences(func(ref reference) string {
+		e.reportLostDefault(ref)
 		return "{env:" + ref.name + "}"
 	})
 	s := &e.Server
-	s.AllowedTools, s.DeniedTools = nil, nil // Edit writes them, outside the entry
+	// The tool lists are not lost: writeOpenCodeTools puts them outside the entry.
+	s.AllowedTools = nil
+	s.DeniedTools = nil
 	if s.Remote() {
 		put(e, "type", "remote")
 		if len(s.Env) > 0 {
@@ -49,8 +62,11 @@ func encodeOpenCode(e *Entry) {
 		put(e, "type", "local")
 		put(e, "command", append([]string{s.Command}, s.Args...))
 		if s.Env != nil {
-			e.Fields["environment"] = jsonc.Marshal(s.Env)
+			put(e, "environment", s.Env)
 		}
 	}
-	s.Command, s.Args, s.Env = "", nil, nil
+	// Whatever is left set would be written in the common form.
+	s.Command = ""
+	s.Args = nil
+	s.Env = nil
 }

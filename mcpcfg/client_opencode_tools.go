@@ -10,11 +10,15 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 )
 
-// opencode keeps tool filters at the top of its file, as switches by
-// <server>_<tool>, of which the last match counts.
+// opencode keeps tool filters at the top level of its file, and not in a
+// server's entry. Each is a switch named <server>_<tool>, where the tool may be
+// a glob. Of the switches that match a tool, the last one counts.
 
+// notInOpenCodeName matches the characters of a server's name that opencode
+// replaces with an underscore.
 var notInOpenCodeName = regexp.MustCompile(`[^\w-]`)
 
+// openCodePrefix returns what the names of a server's switches begin with.
 func openCodePrefix(server string) string {
 	return notInOpenCodeName.ReplaceAllString(server, "_") + "_"
 }
@@ -24,44 +28,64 @@ func isGlob(tool string) bool { return strings.ContainsAny(tool, "*?") }
 // readOpenCodeTools returns a server's tool lists, and the denying globs that
 // such lists cannot hold.
 func readOpenCodeTools(root gjson.Result, server string) (allowed, denied, globs []string) {
-	on, prefix := []string{}, openCodePrefix(server)
+	prefix := openCodePrefix(server)
+	turnedOn := []string{} // not nil, because a nil allow list would mean every tool
 	for _, key := range []string{"tools", "permission"} {
 		root.Get(key).ForEach(func(name, value gjson.Result) bool {
-			switch tool, ours := strings.CutPrefix(name.Str, prefix); {
-			case !ours:
-			case value.Type != gjson.False && value.Str != "deny":
-				on = append(on, tool)
-			case isGlob(tool):
+			tool, ofThisServer := strings.CutPrefix(name.Str, prefix)
+			if !ofThisServer {
+				return true
+			}
+			isOff := value.Type == gjson.False || value.Str == "deny"
+			switch {
+			case isOff && isGlob(tool):
 				globs = append(globs, tool)
-			default:
+			case isOff:
 				denied = append(denied, tool)
+			default:
+				turnedOn = append(turnedOn, tool)
 			}
 			return true
 		})
 	}
-	if i := slices.Index(globs, "*"); i >= 0 && !slices.ContainsFunc(on, isGlob) {
-		allowed, globs = on, slices.Delete(globs, i, i+1)
+	// Turning everything off, and some tools on by name, makes an allow list.
+	allOff := slices.Index(globs, "*")
+	if allOff >= 0 && !slices.ContainsFunc(turnedOn, isGlob) {
+		allowed = turnedOn
+		globs = slices.Delete(globs, allOff, allOff+1)
 	}
 	return allowed, denied, globs
 }
 
-func writeOpenCodeTools(doc document, root gjson.Result, s Server) (err error) {
+// writeOpenCodeTools writes a server's tool lists into doc as switches, unless
+// root, the file as it was before the edit, already says the same.
+func writeOpenCodeTools(doc document, root gjson.Result, s Server) error {
 	allowed, denied, _ := readOpenCodeTools(root, s.Name)
-	if (allowed == nil) == (s.AllowedTools == nil) && slices.Equal(allowed, s.AllowedTools) && slices.Equal(denied, s.DeniedTools) {
+	// A nil list allows every tool and an empty one none, so they differ.
+	sameAllowed := (allowed == nil) == (s.AllowedTools == nil) && slices.Equal(allowed, s.AllowedTools)
+	if sameAllowed && slices.Equal(denied, s.DeniedTools) {
 		return nil
 	}
-	turn := func(on bool, tools ...string) {
-		for _, tool := range tools {
-			path := []string{"tools", openCodePrefix(s.Name) + tool}
-			if doc.Delete(path...); err == nil { // so that it comes last
-				err = doc.Set(path, jsonc.Marshal(on))
-			}
+	if s.AllowedTools != nil {
+		if err := setOpenCodeSwitches(doc, s.Name, []string{"*"}, false); err != nil {
+			return err
 		}
 	}
-	if s.AllowedTools != nil {
-		turn(false, "*")
+	if err := setOpenCodeSwitches(doc, s.Name, s.AllowedTools, true); err != nil {
+		return err
 	}
-	turn(true, s.AllowedTools...)
-	turn(false, s.DeniedTools...)
-	return err
+	return setOpenCodeSwitches(doc, s.Name, s.DeniedTools, false)
+}
+
+// setOpenCodeSwitches turns tools on or off. A switch that is there already is
+// deleted first, so that the new one comes last and is the one that counts.
+func setOpenCodeSwitches(doc document, server string, tools []string, on bool) error {
+	for _, tool := range tools {
+		path := []string{"tools", openCodePrefix(server) + tool}
+		doc.Delete(path...)
+		if err := doc.Set(path, jsonc.Marshal(on)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -38,11 +38,15 @@ type Inventory struct {
 type discovery struct {
 	Inventory
 	env environ.Env
-	// main is "" in a bare layout with no main checkout, and top where the
-	// checkout is the main one.
-	main, top string
-	// keys are the project's names in .claude.json, the current one first.
-	keys []string
+	// mainCheckout is the directory itself outside a repository, and "" in a
+	// bare layout that has no main checkout.
+	mainCheckout string
+	// worktree is the checkout that holds the directory, or "" if that is the
+	// main one or there is none.
+	worktree string
+	// projectKeys are the paths under which .claude.json may list the project,
+	// the current one first.
+	projectKeys []string
 }
 
 // Discover finds the servers for the checkout that holds dir: Claude Code's
@@ -57,67 +61,98 @@ func Discover(ctx context.Context, dir string, opts *DiscoverOptions) (Inventory
 	if err := d.addClaude(ctx); err != nil {
 		return Inventory{}, err
 	}
-	return d.Inventory, d.addOthers(opts.Also)
+	err := d.addOthers(opts.Also)
+	return d.Inventory, err
 }
 
+// locate works out the checkouts and the project's keys for dir.
 func (d *discovery) locate(dir string) error {
-	at, err := layout.Find(dir)
+	repo, err := layout.Find(dir)
 	if errors.Is(err, layout.ErrNotRepo) {
-		d.main, d.keys = layout.Real(dir), []string{layout.Real(dir)}
+		d.mainCheckout = layout.Real(dir)
+		d.projectKeys = []string{d.mainCheckout}
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if d.main = at.Main(); at.Top != d.main {
-		d.top = at.Top
+	d.mainCheckout = repo.Main()
+	if repo.Top != d.mainCheckout {
+		d.worktree = repo.Top
 	}
-	origin, err := state.ReadOrZero[layout.Origin](layout.OriginPath(at.Common))
+	origin, err := state.ReadOrZero[layout.Origin](layout.OriginPath(repo.Common))
+	if err != nil {
+		return err
+	}
 	// The client's key is the git directory or, if that is .git, its parent.
 	// Started in the root of a bare layout, it uses the root.
-	for _, key := range []string{at.Common, at.Root, origin.FormerRoot} {
-		if key != "" && filepath.Base(key) != ".git" && !slices.Contains(d.keys, key) {
-			d.keys = append(d.keys, key)
+	for _, key := range []string{repo.Common, repo.Root, origin.FormerRoot} {
+		if key == "" || filepath.Base(key) == ".git" || slices.Contains(d.projectKeys, key) {
+			continue
 		}
+		d.projectKeys = append(d.projectKeys, key)
 	}
-	return err
+	return nil
 }
 
+// add puts a file's servers and warnings into the inventory. Servers from project
+// files start out unapproved.
 func (d *discovery) add(file File, source Source) {
 	d.Warnings = append(d.Warnings, file.Warnings...)
 	for _, s := range file.Servers {
-		s.Source, s.Approved = source, source != SourceProject && source != SourceWorktree
+		s.Source = source
+		s.Approved = !source.inProjectFile()
 		d.Servers = append(d.Servers, s)
 	}
 }
 
+// addFile reads one of a client's files into the inventory.
 func (d *discovery) addFile(c Client, path string, source Source) error {
 	file, err := c.ReadFile(path)
+	if err != nil {
+		return err
+	}
 	if source == SourceWorktree {
-		// A branch's unchanged copy of a server is that server.
-		file.Servers = slices.DeleteFunc(file.Servers, func(own Server) bool {
-			return slices.ContainsFunc(d.Servers, func(s Server) bool {
-				return s.Source == SourceProject && s.Name == own.Name && s.Fingerprint() == own.Fingerprint()
-			})
-		})
+		// A worktree has its own copy of each tracked file. Only the servers
+		// that its branch has added or changed count as the worktree's.
+		file.Servers = slices.DeleteFunc(file.Servers, d.projectDeclares)
 	}
 	d.add(file, source)
-	return err
+	return nil
 }
 
+// projectDeclares reports whether a project file that has been read already
+// holds a server with the same name and definition.
+func (d *discovery) projectDeclares(server Server) bool {
+	return slices.ContainsFunc(d.Servers, func(s Server) bool {
+		return s.Source == SourceProject && s.Name == server.Name && s.Fingerprint() == server.Fingerprint()
+	})
+}
+
+// addProjectFiles reads a client's project files. The main checkout goes first,
+// because the worktree's servers are compared with its servers.
 func (d *discovery) addProjectFiles(c Client) error {
-	for i, dir := range []string{d.main, d.top} {
-		for _, file := range c.ProjectFiles {
-			if dir == "" {
-				continue
-			}
-			if err := d.addFile(c, filepath.Join(dir, file), []Source{SourceProject, SourceWorktree}[i]); err != nil {
-				return err
-			}
+	if err := d.addCheckout(c, d.mainCheckout, SourceProject); err != nil {
+		return err
+	}
+	return d.addCheckout(c, d.worktree, SourceWorktree)
+}
+
+// addCheckout reads a client's project files in dir, unless dir is "".
+func (d *discovery) addCheckout(c Client, dir string, source Source) error {
+	if dir == "" {
+		return nil
+	}
+	for _, file := range c.ProjectFiles {
+		if err := d.addFile(c, filepath.Join(dir, file), source); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// addOthers reads the project and user files of clients other than Claude Code,
+// whose files have been read already.
 func (d *discovery) addOthers(clients Clients) error {
 	for _, c := range clients {
 		if c.Name == ClaudeCode().Name {

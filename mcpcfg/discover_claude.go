@@ -3,18 +3,14 @@ package mcpcfg
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/coppice/coppice/internal/git"
-	"github.com/coppice/coppice/internal/jsonc"
-	"github.com/coppice/coppice/internal/layout"
 )
 
+// localSettings is the file in a checkout that is meant for one user's settings,
+// and so is not usually committed.
 const localSettings = ".claude/settings.local.json"
 
 // claudeSettings are the files in which a user decides about servers.
@@ -26,138 +22,119 @@ type claudeSettings struct {
 	user, shared, local gjson.Result
 }
 
+// claudeDir returns the folder of Claude Code's user settings and plugins.
 func (d *discovery) claudeDir() string {
 	return cmp.Or(d.env.Get("CLAUDE_CONFIG_DIR"), filepath.Join(d.env.Home(), ".claude"))
 }
 
+// addClaude adds the servers from everywhere that Claude Code finds them, and
+// then applies what the user has decided about them.
 func (d *discovery) addClaude(ctx context.Context) error {
 	claude := ClaudeCode()
 	if err := d.addProjectFiles(claude); err != nil {
 		return err
 	}
-	// The client also reads .mcp.json in every folder above.
-	for dir := cmp.Or(d.main, d.keys[0]); dir != filepath.Dir(dir); {
-		dir = filepath.Dir(dir)
-		if err := d.addFile(claude, filepath.Join(dir, ".mcp.json"), SourceProject); err != nil {
-			d.warnf("a .mcp.json above the project was skipped: %v", err)
-		}
-	}
-	settings, err := d.addClaudeState(claude)
+	d.addFilesAbove(claude)
+	projects, err := d.addClaudeState(claude)
 	if err != nil {
 		return err
 	}
 	userFile := filepath.Join(d.claudeDir(), "settings.json")
-	if settings.user, err = readRoot(userFile, false); err != nil {
+	settings, err := d.readSettings(userFile)
+	if err != nil {
 		return err
 	}
-	if d.main != "" {
-		if settings.shared, err = readRoot(filepath.Join(d.main, ".claude/settings.json"), false); err != nil {
-			return err
-		}
-		if settings.local, err = readRoot(filepath.Join(d.main, localSettings), false); err != nil {
-			return err
-		}
-	}
+	settings.projects = projects
 	if err := d.addPlugins(settings); err != nil {
 		return err
 	}
-	if file := claude.decodeFile(userFile, settings.user); len(file.Servers) > 0 {
-		d.add(file, SourceSettings)
+	misplaced := claude.decodeFile(userFile, settings.user)
+	if len(misplaced.Servers) > 0 {
+		d.add(misplaced, SourceSettings)
 		d.warnf("%s declares mcpServers, which Claude Code itself ignores there; add them with `claude mcp add --scope user`", userFile)
 	}
 	return d.applyDecisions(ctx, settings)
 }
 
-func (d *discovery) addClaudeState(claude Client) (settings claudeSettings, err error) {
-	path := claude.UserFiles(d.env)[0]
-	root, err := readRoot(path, false)
+// addFilesAbove reads the .mcp.json in every folder above the project, as Claude
+// Code does. Those files are not the project's, so a broken one only warns.
+func (d *discovery) addFilesAbove(claude Client) {
+	dir := cmp.Or(d.mainCheckout, d.projectKeys[0])
+	for dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		if err := d.addFile(claude, filepath.Join(dir, ".mcp.json"), SourceProject); err != nil {
+			d.warnf("a .mcp.json above the project was skipped: %v", err)
+		}
+	}
+}
+
+// readSettings reads the user's settings file and the main checkout's two.
+func (d *discovery) readSettings(userFile string) (settings claudeSettings, err error) {
+	settings.user, err = readRoot(userFile, false)
+	if err != nil || d.mainCheckout == "" {
+		return settings, err
+	}
+	settings.shared, err = readRoot(filepath.Join(d.mainCheckout, ".claude/settings.json"), false)
 	if err != nil {
 		return settings, err
 	}
-	// One pass each: the file can hold thousands of projects.
-	var user gjson.Result
+	settings.local, err = readRoot(filepath.Join(d.mainCheckout, localSettings), false)
+	return settings, err
+}
+
+// addClaudeState reads .claude.json, which holds the user and local servers and
+// says which dialogs the user has been through. It returns the file's entry for
+// each of the project's keys.
+func (d *discovery) addClaudeState(claude Client) (projects []gjson.Result, err error) {
+	path := claude.UserFiles(d.env)[0]
+	root, err := readRoot(path, false)
+	if err != nil {
+		return nil, err
+	}
+	// The file can hold thousands of projects, so it is walked once rather than
+	// searched for each key.
+	var userServers gjson.Result
 	entries := map[string]gjson.Result{}
 	root.ForEach(func(key, value gjson.Result) bool {
 		switch key.Str {
 		case "hasCompletedOnboarding":
 			d.Onboarded = value.Bool()
 		case "mcpServers":
-			user = value
+			userServers = value
 		case "projects":
-			value.ForEach(func(key, entry gjson.Result) bool {
-				if key.Str == d.top || key.Str == d.main || slices.Contains(d.keys, key.Str) {
-					entries[key.Str] = entry
+			value.ForEach(func(dir, entry gjson.Result) bool {
+				if dir.Str == d.worktree || d.isProject(dir.Str) {
+					entries[dir.Str] = entry
 				}
 				return true
 			})
 		}
 		return true
 	})
-	for _, key := range d.keys {
-		settings.projects = append(settings.projects, entries[key])
+	for _, key := range d.projectKeys {
+		projects = append(projects, entries[key])
 		d.add(claude.decodeFile(path, entries[key]), SourceLocal)
 	}
-	for _, key := range []string{d.keys[0], cmp.Or(d.top, d.main)} {
-		d.Trusted = d.Trusted || entries[key].Get("hasTrustDialogAccepted").Bool()
+	checkout := cmp.Or(d.worktree, d.mainCheckout)
+	for _, key := range []string{d.projectKeys[0], checkout} {
+		if entries[key].Get("hasTrustDialogAccepted").Bool() {
+			d.Trusted = true
+		}
 	}
-	if user.Exists() {
-		d.add(claude.decodeFile(path, gjson.ParseBytes(Fields{"mcpServers": []byte(user.Raw)}.object())), SourceUser)
+	if userServers.Exists() {
+		d.add(claude.decodeFile(path, asClaudeFile(userServers)), SourceUser)
 	}
-	return settings, nil
+	return projects, nil
 }
 
-// applyDecisions marks what the user has disabled and approved. Anyone may
-// turn a server off, but a file that came with the repository approves nothing.
-func (d *discovery) applyDecisions(ctx context.Context, settings claudeSettings) error {
-	own := append([]gjson.Result{settings.user}, settings.projects...)
-	var off, approved []string
-	for _, file := range append([]gjson.Result{settings.shared, settings.local}, own...) {
-		d.Rejected = append(d.Rejected, jsonc.Strings(file.Get("disabledMcpjsonServers"))...)
-		off = append(off, jsonc.Strings(file.Get("deniedMcpServers.#.serverName"))...)
-	}
-	for _, project := range settings.projects {
-		off = append(off, jsonc.Strings(project.Get("disabledMcpServers"))...)
-	}
-	if settings.local.Get("enableAllProjectMcpServers").Bool() || settings.local.Get("enabledMcpjsonServers.0").Exists() {
-		if cloned, err := d.localSettingsWereCloned(ctx); err != nil {
-			return err
-		} else if !cloned {
-			own = append(own, settings.local)
-		}
-	}
-	approveAll := false
-	for _, file := range own {
-		approved = append(approved, jsonc.Strings(file.Get("enabledMcpjsonServers"))...)
-		if all := file.Get("enableAllProjectMcpServers"); all.Exists() {
-			approveAll = all.Bool()
-		}
-	}
-	for i := range d.Servers {
-		s := &d.Servers[i]
-		inProjectFile := s.Source == SourceProject || s.Source == SourceWorktree
-		if slices.Contains(off, s.QualifiedName()) || inProjectFile && slices.Contains(d.Rejected, s.Name) {
-			s.Disabled = true
-			d.Rejected = append(d.Rejected, s.Name)
-		}
-		if s.Source == SourceProject {
-			s.Approved = approveAll || slices.Contains(approved, s.Name)
-		}
-	}
-	slices.Sort(d.Rejected)
-	d.Rejected = slices.Compact(d.Rejected)
-	return nil
+// isProject reports whether a path in Claude Code's records means this project.
+func (d *discovery) isProject(path string) bool {
+	return path == d.mainCheckout || slices.Contains(d.projectKeys, path)
 }
 
-func (d *discovery) localSettingsWereCloned(ctx context.Context) (bool, error) {
-	if layout.GitDirOf(d.main) == "" {
-		return false, nil
-	}
-	run, err := git.New(d.env, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return false, err
-	}
-	tracked, err := run.In(d.main).Records(ctx, "ls-files", "-z", "--", ":(icase).claude")
-	return slices.ContainsFunc(tracked, func(file string) bool {
-		return strings.EqualFold(file, localSettings) || strings.EqualFold(file, ".claude") // a symlink or a submodule
-	}), err
+// asClaudeFile puts a map of servers under Claude Code's key, so that it can be
+// decoded like a whole file.
+func asClaudeFile(servers gjson.Result) gjson.Result {
+	file := Fields{"mcpServers": []byte(servers.Raw)}
+	return gjson.ParseBytes(file.object())
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 )
 
+// addPlugins adds the servers of each plugin that is enabled and installed. A
+// plugin that cannot be read is skipped with a warning.
 func (d *discovery) addPlugins(settings claudeSettings) error {
 	enabled := map[string]bool{}
 	for _, file := range []gjson.Result{settings.user, settings.shared, settings.local} {
@@ -28,25 +30,35 @@ func (d *discovery) addPlugins(settings claudeSettings) error {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(enabled)) {
-		root := ""
-		for _, install := range jsonc.Get(installed, "plugins", id).Array() {
-			if project := install.Get("projectPath").Str; project == "" || project == d.main || slices.Contains(d.keys, project) {
-				root = install.Get("installPath").Str
-			}
-		}
-		if !enabled[id] || root == "" {
+		installDir := d.installFolder(installed, id)
+		if !enabled[id] || installDir == "" {
 			continue
 		}
-		if err := d.addPlugin(id, cmp.Or(d.sourceFolder(id), root)); err != nil {
+		root := cmp.Or(d.marketplaceFolder(id), installDir)
+		if err := d.addPlugin(id, root); err != nil {
 			d.warnf("the plugin %s was skipped: %v", id, err)
 		}
 	}
 	return nil
 }
 
-// sourceFolder finds a plugin of a directory marketplace, which runs from
-// where it lies and not from its installed copy.
-func (d *discovery) sourceFolder(id string) string {
+// installFolder returns where a plugin is installed for this project or for all
+// projects, or "". If several installs apply, the last one counts.
+func (d *discovery) installFolder(installed gjson.Result, id string) string {
+	folder := ""
+	for _, install := range jsonc.Get(installed, "plugins", id).Array() {
+		project := install.Get("projectPath").Str
+		if project == "" || d.isProject(project) {
+			folder = install.Get("installPath").Str
+		}
+	}
+	return folder
+}
+
+// marketplaceFolder returns a plugin's folder in its marketplace, if that is a
+// local directory, and otherwise "". Claude Code runs such a plugin from there,
+// and not from its installed copy.
+func (d *discovery) marketplaceFolder(id string) string {
 	name, marketplace, _ := strings.Cut(id, "@")
 	known, _ := jsonc.Read(filepath.Join(d.claudeDir(), "plugins", "known_marketplaces.json"))
 	source := jsonc.Get(known, marketplace, "source")
@@ -56,43 +68,62 @@ func (d *discovery) sourceFolder(id string) string {
 	dir := source.Get("path").Str
 	catalogue, _ := jsonc.Read(filepath.Join(dir, ".claude-plugin", "marketplace.json"))
 	for _, plugin := range catalogue.Get("plugins").Array() {
-		if folder := plugin.Get("source").Str; plugin.Get("name").Str == name && folder != "" {
+		folder := plugin.Get("source").Str
+		if plugin.Get("name").Str == name && folder != "" {
 			return layout.From(dir, folder)
 		}
 	}
 	return ""
 }
 
+// addPlugin adds the servers of the plugin in the folder root.
 func (d *discovery) addPlugin(id, root string) error {
-	claude, manifestPath := ClaudeCode(), filepath.Join(root, ".claude-plugin", "plugin.json")
-	manifest, err := jsonc.Read(manifestPath)
+	files, err := readPluginFiles(root)
 	if err != nil {
 		return err
 	}
-	var files []File
-	// The manifest holds servers, a path to a file of them, or a list of either.
-	for _, declared := range append(manifest.Get("mcpServers").Array(), gjson.Parse(`".mcp.json"`)) {
-		file := claude.decodeFile(manifestPath, gjson.ParseBytes(Fields{"mcpServers": []byte(declared.Raw)}.object()))
-		if declared.Type == gjson.String {
-			if file, err = claude.ReadFile(layout.From(root, declared.Str)); err != nil {
-				return err
-			}
-		}
-		files = append(files, file)
-	}
-	// Only the client knows these two, and only for a server that it loads as a plugin's.
-	data := filepath.Join(d.claudeDir(), "plugins", "data", strings.ReplaceAll(id, "@", "-"))
-	expand := strings.NewReplacer("${CLAUDE_PLUGIN_ROOT}", root, "${CLAUDE_PLUGIN_DATA}", data)
+	// Claude Code provides these two variables only to a server that it loads
+	// from a plugin. They are filled in here so that it runs from any config.
+	dataDir := filepath.Join(d.claudeDir(), "plugins", "data", strings.ReplaceAll(id, "@", "-"))
+	expand := strings.NewReplacer("${CLAUDE_PLUGIN_ROOT}", root, "${CLAUDE_PLUGIN_DATA}", dataDir)
 	for _, file := range files {
 		for i, s := range file.Servers {
 			s = s.Rewrite(expand.Replace)
-			if s.Plugin = id; !s.Remote() {
+			s.Plugin = id
+			if !s.Remote() {
 				setValue(&s.Env, "CLAUDE_PLUGIN_ROOT", root)
-				setValue(&s.Env, "CLAUDE_PLUGIN_DATA", data)
+				setValue(&s.Env, "CLAUDE_PLUGIN_DATA", dataDir)
 			}
 			file.Servers[i] = s
 		}
 		d.add(file, SourcePlugin)
 	}
 	return nil
+}
+
+// readPluginFiles returns the servers that a plugin's manifest declares, and
+// then those in its .mcp.json.
+func readPluginFiles(root string) ([]File, error) {
+	manifestPath := filepath.Join(root, ".claude-plugin", "plugin.json")
+	manifest, err := jsonc.Read(manifestPath)
+	if err != nil {
+		return nil, err
+	}
+	// The manifest holds servers, a path to a file of them, or a list of either.
+	declarations := manifest.Get("mcpServers").Array()
+	declarations = append(declarations, gjson.Parse(`".mcp.json"`))
+	claude := ClaudeCode()
+	var files []File
+	for _, declared := range declarations {
+		if declared.Type != gjson.String {
+			files = append(files, claude.decodeFile(manifestPath, asClaudeFile(declared)))
+			continue
+		}
+		file, err := claude.ReadFile(layout.From(root, declared.Str))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
 }

@@ -36,61 +36,104 @@ func (c Client) Install(ctx context.Context, path string, servers ...Server) (lo
 	if err != nil {
 		return nil, err
 	}
-	var wanted []Server
-	for _, s := range servers {
-		if at := slices.Index(Names(file.Servers), s.Name); at >= 0 && s.Client == "" && s.Extra == nil {
-			s = s.takingOver(file.Servers[at])
-		} else if at >= 0 && file.Servers[at].holdsMoreThan(s) {
-			if edited, _, _ := c.Edit(path, before, []Server{s}, nil); !bytes.Equal(edited, before) {
-				losses = append(losses, Loss{s.Name, "its entry in " + path + " has settings that would be lost; delete that to replace it", true})
-				continue
-			}
-		}
-		wanted = append(wanted, s)
-	}
+	wanted, losses := c.protectExisting(path, before, file.Servers, servers)
 	after, lost, err := c.Edit(path, before, wanted, nil)
 	losses = append(losses, lost...)
-	if why := c.refusal(file, after); why != "" && err == nil {
+	if err != nil {
+		return losses, err
+	}
+	fix := c.neededFix(file, after)
+	if fix != "" {
 		for _, s := range wanted {
-			losses = append(losses, Loss{Server: s.Name, What: c.Title + " will not read " + path + " until " + why})
+			losses = append(losses, Loss{Server: s.Name, What: c.Title + " will not read " + path + " until " + fix})
 		}
 	}
-	if err != nil || bytes.Equal(before, after) {
-		return losses, err
+	if bytes.Equal(before, after) {
+		return losses, nil
 	}
 	return losses, state.WriteUserFile(path, after)
 }
 
-func (s Server) takingOver(old Server) Server {
-	if s.Extra = old.Extra; s.Env == nil {
+// protectExisting returns the servers that can be written without costing an
+// existing entry its settings, and a loss for each that cannot. text is the
+// content of the file at path, and existing are its servers.
+func (c Client) protectExisting(path string, text []byte, existing, servers []Server) (wanted []Server, losses []Loss) {
+	for _, s := range servers {
+		at := slices.Index(Names(existing), s.Name)
+		madeInGo := s.Client == "" && s.Extra == nil
+		switch {
+		case at < 0:
+			wanted = append(wanted, s)
+		case madeInGo:
+			wanted = append(wanted, s.inheritFrom(existing[at]))
+		case existing[at].mayHoldMoreThan(s) && c.wouldChange(path, text, s):
+			losses = append(losses, Loss{
+				Server:  s.Name,
+				What:    "its entry in " + path + " has settings that would be lost; delete that to replace it",
+				Omitted: true,
+			})
+		default:
+			wanted = append(wanted, s)
+		}
+	}
+	return wanted, losses
+}
+
+// wouldChange reports whether setting s would alter text. An edit that fails
+// counts as a change.
+func (c Client) wouldChange(path string, text []byte, s Server) bool {
+	edited, _, _ := c.Edit(path, text, []Server{s}, nil)
+	return !bytes.Equal(edited, text)
+}
+
+// inheritFrom returns s with the extra fields of the entry that it replaces, and
+// with that entry's environment and tool lists unless s has its own.
+func (s Server) inheritFrom(old Server) Server {
+	s.Extra = old.Extra
+	if s.Env == nil {
 		s.Env = old.Env
 	}
 	if s.AllowedTools == nil && s.DeniedTools == nil {
-		s.AllowedTools, s.DeniedTools = old.AllowedTools, old.DeniedTools
+		s.AllowedTools = old.AllowedTools
+		s.DeniedTools = old.DeniedTools
 	}
 	return s
 }
 
-func (s Server) holdsMoreThan(other Server) bool {
-	for _, pair := range [][2]map[string]string{{s.Env, other.Env}, {s.Headers, other.Headers}} {
-		for key, value := range pair[0] {
-			if pair[1][key] != value {
-				return true
-			}
-		}
+// mayHoldMoreThan reports whether replacing s with other could lose a setting.
+// The environment and the headers are compared. Extra fields, tool lists and
+// being disabled count whenever s has them.
+func (s Server) mayHoldMoreThan(other Server) bool {
+	if !containsAll(other.Env, s.Env) || !containsAll(other.Headers, s.Headers) {
+		return true
 	}
 	return len(s.Extra) > 0 || s.AllowedTools != nil || len(s.DeniedTools) > 0 || s.Disabled
 }
 
+// containsAll reports whether values has the same value for each key of subset.
+// A missing key counts as "".
+func containsAll(values, subset map[string]string) bool {
+	for key, value := range subset {
+		if values[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// trailingComma matches a comma before a closing bracket, with only space and
+// line comments between them.
 var trailingComma = regexp.MustCompile(`,\s*(//.*\s*)*[}\]]`)
 
-// refusal says what a person must change in a file that we read and the client
-// does not. An edit keeps such things, since they are not ours to take out.
-func (c Client) refusal(file File, text []byte) string {
+// neededFix says what a person must change before the client will read a file
+// that this package accepts, worded to follow "until". It is "" if nothing. An
+// edit does not make such changes itself, because the text is the user's.
+func (c Client) neededFix(file File, text []byte) string {
 	switch {
 	case len(file.key) == 0:
 		return `its servers are inside "` + c.Key[0] + `"`
 	case c.TOML || json.Valid(text):
+		return ""
 	case c.Name == ClaudeCode().Name || c.Name == ClaudeDesktop().Name:
 		return "its comments and trailing commas are gone"
 	case c.Name == Gemini().Name && trailingComma.Match(text):

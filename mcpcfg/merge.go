@@ -35,17 +35,30 @@ func (c Clash) String() string {
 func Merge(servers []Server, opts *MergeOptions) (merged []Server, clashes []Clash) {
 	order := []Source{SourceWorktree, SourceProject, SourceLocal, SourceUser, SourcePlugin, SourceSettings}
 	if opts != nil && opts.ClientOrder {
-		order[0], order[1], order[2] = SourceLocal, SourceWorktree, SourceProject
+		order = []Source{SourceLocal, SourceWorktree, SourceProject, SourceUser, SourcePlugin, SourceSettings}
 	}
 	ranked := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Usable() })
+	// This puts the servers of one name together, with the winner first.
 	slices.SortStableFunc(ranked, func(a, b Server) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Index(order, a.Source)-slices.Index(order, b.Source))
+		if a.Name != b.Name {
+			return cmp.Compare(a.Name, b.Name)
+		}
+		return cmp.Compare(slices.Index(order, a.Source), slices.Index(order, b.Source))
 	})
 	for _, s := range ranked {
 		if len(merged) == 0 || merged[len(merged)-1].Name != s.Name {
 			merged = append(merged, s)
-		} else if winner := merged[len(merged)-1]; winner.Fingerprint() != s.Fingerprint() {
-			clashes = append(clashes, Clash{s.Name, winner.Source, winner.File, s.Source, s.File})
+			continue
+		}
+		winner := merged[len(merged)-1]
+		if winner.Fingerprint() != s.Fingerprint() {
+			clashes = append(clashes, Clash{
+				Name:       s.Name,
+				Winner:     winner.Source,
+				WinnerFile: winner.File,
+				Loser:      s.Source,
+				LoserFile:  s.File,
+			})
 		}
 	}
 	return merged, clashes

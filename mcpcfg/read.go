@@ -1,11 +1,8 @@
 package mcpcfg
 
 import (
-	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,12 +39,12 @@ func ReadFile(path string) (File, error) { return KnownClients().ReadFile(path) 
 func (all Clients) ReadFile(path string) (File, error) {
 	path, _ = filepath.Abs(path)
 	client, known := all.byPath(path)
-	root, err := readRoot(path, client.TOML || strings.EqualFold(filepath.Ext(path), ".toml"))
+	root, err := readRoot(path, client.TOML || hasTOMLExtension(path))
 	if err != nil {
 		return File{}, err
 	}
 	if !known {
-		client = all.byKeys(path, root)
+		client = all.byContent(path, root)
 	}
 	return client.decodeFile(path, root), nil
 }
@@ -61,27 +58,41 @@ func (c Client) ReadFile(path string) (File, error) {
 	return c.decodeFile(path, root), nil
 }
 
-// readRoot tries again for as long as a file that does not parse, or is empty,
-// is being written: clients truncate their files and write them in place.
+// Clients truncate their files and write them in place, so a reader can catch
+// one empty or half written.
+const (
+	// recentWrite is how new a file must be to count as still being written.
+	recentWrite = 200 * time.Millisecond
+	// rereadDelay and maxRereads give the writer about a second to finish.
+	rereadDelay = 25 * time.Millisecond
+	maxRereads  = 40
+)
+
+// readRoot returns the top-level object of a file. If the file is empty or does
+// not parse, it reads again for as long as the file is being written.
 func readRoot(path string, isTOML bool) (gjson.Result, error) {
-	for attempt := 0; ; attempt++ {
+	for rereads := 0; ; rereads++ {
 		text, err := jsonc.ReadText(path)
 		if err != nil {
 			return gjson.Result{}, err
 		}
 		root, err := parseRoot(path, text, isTOML)
-		if err == nil && len(text) > 0 || attempt == 40 || !justWritten(path) {
+		looksComplete := err == nil && len(text) > 0
+		if looksComplete || rereads == maxRereads || !justWritten(path) {
 			return root, err
 		}
-		time.Sleep(25 * time.Millisecond)
+		time.Sleep(rereadDelay)
 	}
 }
 
+// justWritten reports whether a file was changed within recentWrite of now, on
+// either side, since a file system's clock can run ahead.
 func justWritten(path string) bool {
 	info, err := os.Stat(path)
-	return err == nil && time.Since(info.ModTime()).Abs() < 200*time.Millisecond
+	return err == nil && time.Since(info.ModTime()).Abs() < recentWrite
 }
 
+// parseRoot parses either format into JSON, so that one decoder serves both.
 func parseRoot(path string, text []byte, isTOML bool) (gjson.Result, error) {
 	if isTOML {
 		return tomledit.Parse(path, text)
@@ -89,112 +100,45 @@ func parseRoot(path string, text []byte, isTOML bool) (gjson.Result, error) {
 	return jsonc.Parse(path, text)
 }
 
-func (all Clients) byKeys(path string, root gjson.Result) Client {
-	var telltale string
-	switch name := filepath.Base(path); {
-	case strings.EqualFold(filepath.Ext(path), ".toml"):
-		telltale = "codex"
-	case name == "claude_desktop_config.json":
-		telltale = "claude-desktop"
-	case name == "mcp-config.json":
-		telltale = "copilot"
-	case strings.Contains(root.Get("$schema").Str, "opencode") || root.Get(`mcp.servers.@values.#(type=="local")`).Exists():
-		telltale = "opencode"
-	case root.Get(`mcp.servers`).IsObject() && !looksLikeServer(root.Get("mcp.servers")):
-		telltale = "vscode"
-	case root.Get("mcpServers.@values.#.httpUrl|0").Exists() || root.Get("mcp.excluded").IsArray():
-		telltale = "gemini"
-	}
-	if client, err := all.Named(telltale); err == nil {
+func hasTOMLExtension(path string) bool { return strings.EqualFold(filepath.Ext(path), ".toml") }
+
+// byContent picks the client for a file that is in no client's usual place. With
+// no better sign, it is the first client whose key holds servers, or else
+// Claude Code.
+func (all Clients) byContent(path string, root gjson.Result) Client {
+	if client, err := all.Named(guessClientName(path, root)); err == nil {
 		return client
 	}
 	for _, client := range all {
-		if len(entriesAt(root, client.Key, true)) > 0 {
+		if len(likelyEntriesAt(root, client.Key)) > 0 {
 			return client
 		}
 	}
 	return ClaudeCode()
 }
 
-func looksLikeServer(value gjson.Result) bool {
-	// Claude Code's statusLine setting has a command too.
-	return value.IsObject() && value.Get("type").Str != "command" && slices.ContainsFunc([]string{"command", "url", "httpUrl", "serverUrl"}, func(key string) bool {
-		field := value.Get(key)
-		return field.Type == gjson.String || field.IsArray()
-	})
-}
-
-// entriesAt returns the members of the map at key, the last of each name. With
-// needProof, the map counts only if a member looks like a server.
-func entriesAt(root gjson.Result, key []string, needProof bool) map[string]gjson.Result {
-	entries := map[string]gjson.Result{}
-	if object := jsonc.Get(root, key...); object.IsObject() {
-		object.ForEach(func(name, value gjson.Result) bool {
-			// opencode's "mcp" may hold the real map under "servers".
-			nested := slices.Equal(key, []string{"mcp"}) && name.Str == "servers" && !looksLikeServer(value)
-			isRemark := !value.IsObject() && (len(key) == 0 || strings.HasPrefix(name.Str, "//") || strings.HasPrefix(name.Str, "_") || strings.HasPrefix(name.Str, "$"))
-			if !nested && !isRemark {
-				entries[name.Str] = value
-			}
-			return true
-		})
-	}
-	if needProof && !slices.ContainsFunc(slices.Collect(maps.Values(entries)), looksLikeServer) {
-		return nil
-	}
-	return entries
-}
-
-var wrapperKeys = [][]string{{"mcpServers"}, {"servers"}, {"mcp_servers"}, {"mcp", "servers"}, {"mcp"}, {"cody.mcpServers"}, {"mcp.servers"}}
-
-func (c Client) decodeFile(path string, root gjson.Result) File {
-	file := File{Client: c.Name, key: c.Key, Servers: []Server{}}
-	entries, wrapped := entriesAt(root, c.Key, false), jsonc.Get(root, c.Key...)
-	if wrapped.Type != gjson.Null && !wrapped.IsObject() {
-		file.Warnings = append(file.Warnings, fmt.Sprintf("%s: %q must be an object in { } with a member for each server", path, strings.Join(c.Key, ".")))
-	}
-	// The client's own state can be huge, and is never typed by hand.
-	handWritten := filepath.Base(path) != ".claude.json"
-	for _, key := range wrapperKeys {
-		if !handWritten || slices.Equal(key, c.Key) {
-			continue
-		}
-		found := entriesAt(root, key, true)
-		if len(found) > 0 && key[0] == c.Key[0] {
-			file.key = key
-		} else if len(found) > 0 {
-			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: %s itself reads servers under %q, not %q", path, c.Title, c.Key[0], strings.Join(key, ".")))
-		}
-		for name, entry := range found {
-			if !entries[name].Exists() {
-				entries[name] = entry
-			}
-		}
-	}
-	if len(entries) == 0 && !wrapped.Exists() && handWritten && !c.TOML && !isSettingsFile(path) {
-		if entries = entriesAt(root, nil, true); len(entries) > 0 {
-			file.key = nil
-		}
-	}
-	var allowed, excluded []string // Gemini's ways to disable a server
-	if handWritten {
-		allowed, excluded = jsonc.Strings(jsonc.Get(root, "mcp", "allowed")), jsonc.Strings(jsonc.Get(root, "mcp", "excluded"))
-	}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		s := c.decodeServer(name, entries[name])
-		s.File, s.Disabled = path, s.Disabled || slices.Contains(excluded, name) || len(allowed) > 0 && c.Name == Gemini().Name && !slices.Contains(allowed, name)
-		if c.Name == OpenCode().Name {
-			s.AllowedTools, s.DeniedTools, s.deniedOutside = readOpenCodeTools(root, name)
-		}
-		if s.Invalid != "" && !s.Disabled {
-			file.Warnings = append(file.Warnings, fmt.Sprintf("%s: the server %q was skipped: %s", path, name, s.Invalid))
-		}
-		file.Servers = append(file.Servers, s)
-	}
-	return file
-}
-
-func isSettingsFile(path string) bool {
+// guessClientName looks for a file name or a key that only one client uses. It
+// returns "" if it finds none.
+func guessClientName(path string, root gjson.Result) string {
+	// These are gjson paths. Each finds something if any one server fits.
+	const (
+		anyLocalServer = `mcp.servers.@values.#(type=="local")`
+		anyHTTPURL     = "mcpServers.@values.#.httpUrl|0"
+	)
 	name := filepath.Base(path)
-	return strings.Contains(name, "settings") || strings.HasPrefix(name, "opencode") || name == "claude_desktop_config.json"
+	switch {
+	case hasTOMLExtension(path):
+		return "codex"
+	case name == "claude_desktop_config.json":
+		return "claude-desktop"
+	case name == "mcp-config.json":
+		return "copilot"
+	case strings.Contains(root.Get("$schema").Str, "opencode"), root.Get(anyLocalServer).Exists():
+		return "opencode"
+	case root.Get("mcp.servers").IsObject() && !looksLikeServer(root.Get("mcp.servers")):
+		return "vscode"
+	case root.Get(anyHTTPURL).Exists(), root.Get("mcp.excluded").IsArray():
+		return "gemini"
+	}
+	return ""
 }

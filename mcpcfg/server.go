@@ -33,7 +33,8 @@ const (
 	SourceProject Source = "project"
 	// SourceLocal is Claude Code's private entry for this project.
 	SourceLocal Source = "local"
-	SourceUser  Source = "user"
+	// SourceUser is a user's own file, which applies to every project.
+	SourceUser Source = "user"
 	// SourcePlugin is an enabled Claude Code plugin.
 	SourcePlugin Source = "plugin"
 	// SourceSettings is Claude Code's settings.json, which it ignores itself.
@@ -41,6 +42,10 @@ const (
 	// SourceFile is a file read by [ReadFile].
 	SourceFile Source = "file"
 )
+
+// inProjectFile reports whether the source is a file that can come with the
+// repository, whose servers therefore need the user's approval.
+func (s Source) inProjectFile() bool { return s == SourceProject || s == SourceWorktree }
 
 // Server is one MCP server, whichever client declared it. Text fields may hold
 // ${NAME} and ${NAME:-default}.
@@ -74,9 +79,11 @@ type Server struct {
 	// Plugin is the plugin's id, as in name@marketplace.
 	Plugin string `json:"plugin,omitempty"`
 
-	// deniedOutside are tool globs that its file denies outside its entry.
-	deniedOutside []string
-	// typeGiven keeps a redundant "type": "stdio" through a round trip.
+	// deniedGlobs are the globs by which an opencode file denies tools. They
+	// stand outside the entry, and DeniedTools can hold only exact names.
+	deniedGlobs []string
+	// typeGiven means that the entry stated its type, so that even a redundant
+	// "type": "stdio" is written back.
 	typeGiven bool
 }
 
@@ -86,6 +93,7 @@ type Fields map[string]json.RawMessage
 // Remote reports whether the server is reached by URL.
 func (s Server) Remote() bool { return s.transport() != Stdio }
 
+// transport returns the transport, which it infers if none is set.
 func (s Server) transport() Transport {
 	switch {
 	case s.Transport != "":
@@ -113,8 +121,16 @@ func (s Server) QualifiedName() string {
 // names and sources.
 func (s Server) Fingerprint() string {
 	definition := Server{
-		Transport: s.transport(), Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Dir, URL: s.URL,
-		Headers: s.Headers, AllowedTools: s.AllowedTools, DeniedTools: s.DeniedTools, Extra: s.Extra,
+		Transport:    s.transport(),
+		Command:      s.Command,
+		Args:         s.Args,
+		Env:          s.Env,
+		Dir:          s.Dir,
+		URL:          s.URL,
+		Headers:      s.Headers,
+		AllowedTools: s.AllowedTools,
+		DeniedTools:  s.DeniedTools,
+		Extra:        s.Extra,
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(jsonc.Canonical(jsonc.Marshal(definition))))
 }
@@ -122,8 +138,10 @@ func (s Server) Fingerprint() string {
 // Rewrite returns a copy with change applied to the command, arguments,
 // environment values, directory, URL and header values.
 func (s Server) Rewrite(change func(string) string) Server {
-	s.Command, s.Dir, s.URL = change(s.Command), change(s.Dir), change(s.URL)
-	s.Args, s.Env, s.Headers, s.Extra = slices.Clone(s.Args), maps.Clone(s.Env), maps.Clone(s.Headers), maps.Clone(s.Extra)
+	s = s.clone()
+	s.Command = change(s.Command)
+	s.Dir = change(s.Dir)
+	s.URL = change(s.URL)
 	for i, arg := range s.Args {
 		s.Args[i] = change(arg)
 	}
@@ -135,10 +153,29 @@ func (s Server) Rewrite(change func(string) string) Server {
 	return s
 }
 
+// clone returns a copy whose arguments, environment, headers and extra fields
+// can be changed without affecting s. The tool lists are still shared.
+func (s Server) clone() Server {
+	s.Args = slices.Clone(s.Args)
+	s.Env = maps.Clone(s.Env)
+	s.Headers = maps.Clone(s.Headers)
+	s.Extra = maps.Clone(s.Extra)
+	return s
+}
+
+// eachText calls visit with each text that [Server.Rewrite] would change.
+func (s Server) eachText(visit func(text string)) {
+	s.Rewrite(func(text string) string {
+		visit(text)
+		return text
+	})
+}
+
 // String is a one-line summary with secrets masked.
 func (s Server) String() string {
 	masked := s.Masked()
-	return strings.TrimSpace(masked.URL + strings.Join(append([]string{masked.Command}, masked.Args...), " "))
+	argv := append([]string{masked.Command}, masked.Args...)
+	return strings.TrimSpace(masked.URL + strings.Join(argv, " "))
 }
 
 // Names returns the servers' names.

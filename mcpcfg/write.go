@@ -20,19 +20,28 @@ type document interface {
 
 // Render returns a whole config file that declares servers.
 func (c Client) Render(servers []Server) ([]byte, []Loss, error) {
-	var text []byte
-	if !c.TOML { // clients refuse a file without the key
-		text = []byte("{}")
-		for _, key := range slices.Backward(c.Key) {
-			text = Fields{key: text}.object()
-		}
-		var indented bytes.Buffer
-		if err := json.Indent(&indented, text, "", "  "); err != nil {
-			return nil, nil, err
-		}
-		text = append(indented.Bytes(), '\n')
+	text, err := c.emptyConfig()
+	if err != nil {
+		return nil, nil, err
 	}
 	return c.Edit("config", text, servers, nil)
+}
+
+// emptyConfig returns a file that declares no server. In JSON it still has the
+// key for them, because clients refuse a file without it.
+func (c Client) emptyConfig() ([]byte, error) {
+	if c.TOML {
+		return nil, nil
+	}
+	text := []byte("{}")
+	for _, key := range slices.Backward(c.Key) {
+		text = Fields{key: text}.object()
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, text, "", "  "); err != nil {
+		return nil, err
+	}
+	return append(indented.Bytes(), '\n'), nil
 }
 
 // Edit returns text, a config file called name, with servers set and those
@@ -43,29 +52,24 @@ func (c Client) Edit(name string, text []byte, servers []Server, remove []string
 	if err != nil {
 		return nil, nil, err
 	}
-	var doc document
-	if c.TOML {
-		doc = tomledit.Edit(name, text)
-	} else if doc, err = jsonc.Edit(name, text); err != nil {
+	doc, err := c.openDocument(name, text)
+	if err != nil {
 		return nil, nil, err
 	}
 	key := c.decodeFile(name, root).key
 	for _, server := range remove {
-		for _, wrapper := range append([][]string{key}, wrapperKeys...) {
-			if _, declared := entriesAt(root, wrapper, !slices.Equal(wrapper, key))[server]; declared {
-				doc.Delete(slices.Concat(wrapper, []string{server})...)
-			}
-		}
+		deleteEntry(doc, root, key, server)
 	}
 	for _, s := range servers {
 		fields, lost := c.encodeServer(s)
-		if losses = append(losses, lost...); fields == nil {
-			continue
+		losses = append(losses, lost...)
+		if fields == nil {
+			continue // The server is left out.
 		}
 		path := slices.Concat(key, []string{s.Name})
 		existing := jsonc.Get(root, path...)
 		if slices.Contains(remove, s.Name) {
-			existing = gjson.Result{}
+			existing = gjson.Result{} // root still has the entry, but doc does not.
 		}
 		if err := setEntry(doc, path, existing, fields); err != nil {
 			return nil, nil, err
@@ -76,16 +80,43 @@ func (c Client) Edit(name string, text []byte, servers []Server, remove []string
 			}
 		}
 	}
+	// Parsing the result keeps a faulty edit from being written unnoticed.
 	_, err = parseRoot(name, doc.Bytes(), c.TOML)
 	return doc.Bytes(), losses, err
 }
 
-// setEntry changes an existing entry field by field, which keeps its comments.
+// openDocument starts to edit text in the client's format.
+func (c Client) openDocument(name string, text []byte) (document, error) {
+	if c.TOML {
+		return tomledit.Edit(name, text), nil
+	}
+	return jsonc.Edit(name, text)
+}
+
+// deleteEntry deletes a server from the file's map at key, and from under any
+// other client's key, where the next read would find it again. root is the file
+// as it was before the edit.
+func deleteEntry(doc document, root gjson.Result, key []string, server string) {
+	for _, wrapper := range append([][]string{key}, wrapperKeys...) {
+		var entries map[string]gjson.Result
+		if slices.Equal(wrapper, key) {
+			entries = entriesAt(root, wrapper)
+		} else {
+			entries = likelyEntriesAt(root, wrapper)
+		}
+		if _, declared := entries[server]; declared {
+			doc.Delete(slices.Concat(wrapper, []string{server})...)
+		}
+	}
+}
+
+// setEntry writes an entry at path. One that is there already is changed field
+// by field, which keeps its comments.
 func setEntry(doc document, path []string, existing gjson.Result, fields Fields) error {
 	if !existing.IsObject() {
 		return doc.Set(path, fields.object())
 	}
-	for _, key := range fields.keys() {
+	for _, key := range fields.sortedKeys() {
 		if !jsonc.Equal([]byte(jsonc.Get(existing, key).Raw), fields[key]) {
 			if err := doc.Set(slices.Concat(path, []string{key}), fields[key]); err != nil {
 				return err
