@@ -16,7 +16,7 @@ import (
 // Reasons for which a request is refused. Match them with errors.Is.
 var (
 	ErrNotRepo    = fault.New("not_a_repository", "not in a git repository", "Run this inside a repository, or name one with --repo.")
-	ErrInvalid    = fault.New("invalid", "invalid request", "Correct the request and try again.")
+	ErrInvalid    = fault.ErrInvalid
 	ErrNotFound   = fault.New("not_found", "not found", "List the worktrees to see what exists.")
 	ErrNoCommits  = fault.New("no_commits", "the repository has no commits", "Make a first commit, then try again.")
 	ErrExists     = fault.New("exists", "already exists", "Choose another name, or move what is in the way.")

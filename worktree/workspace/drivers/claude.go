@@ -1,0 +1,236 @@
+package drivers
+
+import (
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/claudesettings"
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/roles/gate"
+)
+
+// Claude drives Claude Code. Strict mode keeps it to one private file of
+// servers, and a private settings file holds the gate and the permissions.
+type Claude struct {
+	// ManagedConfig is the path of managed-mcp.json. Empty means the system's.
+	ManagedConfig string
+}
+
+// Client implements [Driver].
+func (Claude) Client() mcpcfg.Client { return mcpcfg.ClaudeCode() }
+
+// ChooseServers implements [ServerChooser]. A plugin's server keeps its long
+// name, so that its tools have the names that the user's rules know.
+func (c Claude) ChooseServers(servers []mcpcfg.Server) (named []mcpcfg.Server, takesDefinitions bool) {
+	for _, server := range servers {
+		server.Name = server.QualifiedName()
+		server.Plugin = ""
+		named = append(named, server)
+	}
+	return named, c.managedFile() == ""
+}
+
+// managedFile returns the file by which an administrator has taken control of
+// the servers, or "".
+func (c Claude) managedFile() string {
+	path := "/etc/claude-code/managed-mcp.json"
+	if runtime.GOOS == "darwin" {
+		path = "/Library/Application Support/ClaudeCode/managed-mcp.json"
+	}
+	if c.ManagedConfig != "" {
+		path = c.ManagedConfig
+	}
+	if !state.Exists(path) {
+		return ""
+	}
+	return path
+}
+
+// claudeDraft adds the settings that each step contributes to.
+type claudeDraft struct {
+	*draft
+	settings jsonc.Additions
+}
+
+// Prepare implements [Driver].
+func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err error) {
+	d := &claudeDraft{draft: newDraft(c.Client(), request)}
+	// The client keeps only the last --settings, so the caller's go into ours.
+	callersSettings, otherArgs := takeFlag(d.Args, "--settings")
+	d.Args = otherArgs
+	if d.Gate != nil && hasFlag(d.Args, "--bare", "--mcp-config") {
+		d.warnf("--bare skips the gate, and --mcp-config starts servers outside the role")
+	}
+	d.settings, err = claudesettings.FromFlags(callersSettings)
+	if err != nil {
+		return Invocation{}, err
+	}
+
+	managed := c.managedFile()
+	if managed == "" {
+		err = d.useStrictMode()
+	} else {
+		err = d.denyManagedServers(managed)
+	}
+	if err != nil {
+		return Invocation{}, err
+	}
+	d.addToolRules()
+	if err := d.allowUnattendedWork(); err != nil {
+		return Invocation{}, err
+	}
+	if err := d.writeSettings(); err != nil {
+		return Invocation{}, err
+	}
+	if err := d.copyConfigDir(); err != nil {
+		return Invocation{}, err
+	}
+	d.addModeAndPrompt()
+	return d.result, nil
+}
+
+func (d *claudeDraft) callerAskedToPrint() bool { return hasFlag(d.Args, "-p", "--print") }
+
+// useStrictMode gives the client a file of servers, and has it read no other.
+func (d *claudeDraft) useStrictMode() error {
+	config, err := d.renderServers()
+	if err != nil {
+		return err
+	}
+	// A plugin whose servers are all left out is turned off, with its prompts.
+	pluginServers := slices.DeleteFunc(slices.Clone(d.Found.Servers), func(s mcpcfg.Server) bool { return s.Plugin == "" })
+	isLeftOut := func(s mcpcfg.Server) bool { return !slices.Contains(d.result.Servers, s.QualifiedName()) }
+	d.settings = append(d.settings, claudesettings.Deny(pluginServers, isLeftOut)...)
+
+	d.addArgs("--strict-mcp-config", "--mcp-config="+d.privatePath("mcp.json"))
+	return state.WriteFile(d.privatePath("mcp.json"), config)
+}
+
+// denyManagedServers holds the role where a managed file forbids strict mode.
+func (d *claudeDraft) denyManagedServers(managed string) error {
+	if len(d.Exempt) > 0 {
+		refusal := fault.Errorf(ErrInvalid, "%s forbids adding servers, and this launch needs %s", managed, d.Exempt[0])
+		return fault.Hint(refusal, "Use another client.")
+	}
+	file, err := d.client.ReadFile(managed)
+	if err != nil {
+		return err
+	}
+	d.warnf("%s forbids strict mode, so the role is held by deniedMcpServers and the gate", managed)
+	isDenied := func(s mcpcfg.Server) bool {
+		// The administrator's servers need no approval from the user.
+		approved := s.Approved || s.Source == mcpcfg.SourceFile
+		return !approved || !d.Access.Server(s.QualifiedName()).Allowed
+	}
+	d.settings = append(d.settings, claudesettings.Deny(slices.Concat(file.Servers, d.Found.Servers), isDenied)...)
+	d.result.Servers = mcpcfg.Names(slices.DeleteFunc(file.Servers, isDenied))
+	return nil
+}
+
+// literalInRule keeps a path from being read as a pattern in a permission rule.
+var literalInRule = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
+
+func (d *claudeDraft) allow(rule string) { jsonc.Add(&d.settings, rule, "permissions", "allow") }
+
+// addToolRules approves servers ahead of time where nobody could be asked, and
+// hides the tools that the role denies.
+func (d *claudeDraft) addToolRules() {
+	nobodyToAsk := d.Headless || d.Unattended || d.callerAskedToPrint()
+	for _, server := range d.result.Servers {
+		if nobodyToAsk || d.isExempt(server) {
+			d.allow(gate.ToolPrefix(server))
+		}
+		if d.isExempt(server) {
+			continue
+		}
+		for _, tool := range d.Access.DeniedTools(server) {
+			// A rule knows only *. Other patterns are left to the gate.
+			if !strings.ContainsAny(tool, `?[\`) {
+				jsonc.Add(&d.settings, gate.ToolPrefix(server)+"__"+tool, "permissions", "deny")
+			}
+		}
+	}
+	if d.PromptFile != "" {
+		d.allow("Read(/" + literalInRule.Replace(d.PromptFile) + ")")
+	}
+}
+
+// allowUnattendedWork lets an unattended agent edit its worktree and run the
+// allowed commands. Anything else is refused, in place of a question.
+func (d *claudeDraft) allowUnattendedWork() error {
+	if !d.Unattended {
+		return nil
+	}
+	// That mode asks nothing either, and the user has chosen it by name.
+	if d.PermissionMode != "bypassPermissions" {
+		d.PermissionMode = "dontAsk"
+	}
+	d.allow("Edit(/" + literalInRule.Replace(d.Dir) + "/**)")
+	if d.AllowedCommands == nil {
+		return nil
+	}
+	commands, err := d.AllowedCommands()
+	for _, command := range commands {
+		d.allow("Bash(" + command + ")")
+	}
+	return err
+}
+
+func (d *claudeDraft) writeSettings() error {
+	// A settings file's env beats the process's, so the project's own settings
+	// could change the role unless these come after them.
+	for _, name := range slices.Sorted(maps.Keys(d.AgentEnv)) {
+		jsonc.Set(&d.settings, d.AgentEnv[name], "env", name)
+	}
+	if d.Gate != nil {
+		jsonc.Set(&d.settings, false, "disableAllHooks")
+		jsonc.Add(&d.settings, gate.Hook(d.Gate), "hooks", "PreToolUse")
+	}
+	text, err := d.settings.ApplyTo(nil)
+	if err != nil {
+		return err
+	}
+	d.addArgs("--settings", d.privatePath("settings.json"))
+	return state.WriteFile(d.privatePath("settings.json"), text)
+}
+
+// claudeSubcommands run even when they are given after "--".
+var claudeSubcommands = strings.Fields("agents auth config doctor install mcp plugin plugins setup-token update upgrade")
+
+func (d *claudeDraft) addModeAndPrompt() {
+	if d.PermissionMode != "" && !hasFlag(d.Args, "--permission-mode", "--dangerously-skip-permissions") {
+		d.addArgs("--permission-mode", d.PermissionMode)
+	}
+	switch {
+	case d.callerAskedToPrint():
+		// The caller's own arguments make it headless.
+	case d.Headless:
+		d.addArgs("--print")
+	default:
+		d.warnOfDialogs()
+	}
+	d.addArgs(d.Args...)
+
+	prompt := d.Prompt
+	if slices.Contains(claudeSubcommands, prompt) {
+		prompt += " " // With the space it is no longer the subcommand's name.
+	}
+	if prompt != "" {
+		d.addArgs("--", prompt)
+	}
+}
+
+func (d *claudeDraft) warnOfDialogs() {
+	if !d.Found.Onboarded {
+		d.warnf("Claude Code will stop at its first-run dialog: run `claude` once yourself and finish it")
+	}
+	if !d.Found.Trusted {
+		d.warnf("Claude Code will stop at its folder-trust dialog: run `claude` once in %s and accept it, which covers every worktree", d.MainDir)
+	}
+}
