@@ -1,0 +1,104 @@
+package provision
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/claudesettings"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// fileKind says whether a file may be written.
+type fileKind int
+
+const (
+	// exposed is a file that git could commit, or that lies outside the worktree.
+	exposed fileKind = iota
+	// tracked is a file in git's index.
+	tracked
+	// private is a file that git ignores.
+	private
+)
+
+// makePrivate has git ignore a file before anything secret is written to it, and
+// says how far that worked.
+func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error) {
+	_, err := os.Readlink(filepath.Join(s.wt.Path, name))
+	if err == nil || layout.ThroughSymlink(s.wt.Path, name) {
+		s.warnf("%s was not written, as it is behind a symlink", name)
+		return exposed, nil
+	}
+	git := s.Git.In(s.wt.Path)
+	if !slices.Contains(s.ignored, name) {
+		// Each call loads the whole index, so ask ahead about the file that comes next.
+		s.ignored, _ = git.Ignored(ctx, slices.Compact([]string{name, claudesettings.LocalFile}))
+	}
+	if slices.Contains(s.ignored, name) {
+		s.noteExcluded(name)
+		return private, nil
+	}
+	inIndex, err := git.Records(ctx, "ls-files", "-z", "--", name)
+	if err != nil || len(inIndex) > 0 {
+		return tracked, err
+	}
+
+	if err := s.Exclude(ctx, name); err != nil {
+		return exposed, err
+	}
+	// A rule in a .gitignore can outrank ours.
+	ignored, err := git.Ignored(ctx, []string{name})
+	if err != nil || len(ignored) == 0 {
+		s.warnf("%s was not written, as git would not ignore it", name)
+		return exposed, ctx.Err()
+	}
+	s.noteExcluded(name)
+	return private, nil
+}
+
+func (s *syncer) noteExcluded(name string) {
+	if s.excludes(name) {
+		note := fmt.Sprintf("%s is kept out of git by %s, which all worktrees share", name, s.excludeFile())
+		s.report.Notes = append(s.report.Notes, note)
+	}
+}
+
+func (p Parent) excludeFile() string {
+	return filepath.Join(filepath.Dir(p.StateDir), "info", "exclude")
+}
+
+func (p Parent) excludes(name string) bool {
+	return slices.Contains(strings.Fields(layout.ReadLine(p.excludeFile())), "/"+name)
+}
+
+// Exclude has git ignore a file at the top of every checkout.
+func (p Parent) Exclude(ctx context.Context, name string) error {
+	unlock, err := state.Lock(ctx, filepath.Join(p.StateDir, "exclude.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if p.excludes(name) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(p.excludeFile()), 0o755); err != nil {
+		return err
+	}
+	line := "/" + name + "\n"
+	before, _ := os.ReadFile(p.excludeFile())
+	if len(before) > 0 && !bytes.HasSuffix(before, []byte("\n")) {
+		line = "\n" + line
+	}
+	file, err := os.OpenFile(p.excludeFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(line)
+	return errors.Join(err, file.Close())
+}
