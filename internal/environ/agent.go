@@ -60,11 +60,7 @@ func (e Env) SaveReplaced(launchDir string, launch map[string]string) error {
 // and its client have set. A value that someone has changed since stays, as in
 // `CODEX_HOME=/other coppice run`. The result never says who the agent is.
 func (e Env) OfUser() Env {
-	var saved replaced
-	if policy := e.Get(Policy); policy != "" {
-		// Without the file the launch's values are still dropped, by their paths.
-		saved, _ = replacedFormat.Read(filepath.Join(filepath.Dir(policy), replacedFile))
-	}
+	saved := e.savedByLaunch()
 	private := e.privateConfigVariables()
 
 	user := Env{}
@@ -81,6 +77,25 @@ func (e Env) OfUser() Env {
 		}
 	}
 	return user
+}
+
+// LaunchGaveRole reports whether the role in e is that of the agent which this
+// process belongs to, and not one that someone has set since.
+func (e Env) LaunchGaveRole() bool {
+	if e.Get(Policy) == "" {
+		return false
+	}
+	saved := e.savedByLaunch()
+	return saved.Launch == nil || saved.Launch[Role] == e.Get(Role, GasTownRole)
+}
+
+// savedByLaunch returns nothing outside an agent, or where its launch saved nothing.
+func (e Env) savedByLaunch() (saved replaced) {
+	policy := e.Get(Policy)
+	if policy != "" {
+		saved, _ = replacedFormat.Read(filepath.Join(filepath.Dir(policy), replacedFile))
+	}
+	return saved
 }
 
 // privateConfigVariables names the variables that lead a client to a launch's
