@@ -19,17 +19,18 @@ func ours(paths []string) (names []string) {
 }
 
 func TestEachPackageLinksOnlyWhatIsBelowIt(t *testing.T) {
-	const workspace = "worktree mcpcfg roles roles/gate hooks worktree/workspace "
+	const workspace = "worktree mcpcfg roles roles/gate hooks worktree/workspace worktree/workspace/drivers "
 	for pkg, may := range map[string]string{
 		"worktree": "", "mcpcfg": "", "roles": "", "hooks": "", "server": "",
-		"roles/gate":           "roles",
-		"examples/gate":        "roles roles/gate",
-		"worktree/workspace":   workspace,
-		"server/worktreetools": "server worktree",
-		"server/sessions":      workspace,
-		"server/gateway":       workspace + "server",
-		"server/tickets":       workspace + "server server/sessions",
-		"server/doctor":        workspace + "server server/gateway",
+		"roles/gate":                 "roles",
+		"examples/gate":              "roles roles/gate",
+		"worktree/workspace":         workspace,
+		"worktree/workspace/drivers": "mcpcfg roles roles/gate",
+		"server/worktreetools":       "server worktree",
+		"server/sessions":            workspace,
+		"server/gateway":             workspace + "server",
+		"server/tickets":             workspace + "server server/sessions",
+		"server/doctor":              workspace + "server server/gateway",
 	} {
 		for _, linked := range ours(goList(t, "-deps", "./"+pkg)) {
 			if linked != pkg && !strings.HasPrefix(linked, "internal/") && !slices.Contains(strings.Fields(may), linked) {

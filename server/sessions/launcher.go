@@ -16,12 +16,14 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/usage"
 )
 
 var (
@@ -50,8 +52,11 @@ type Launcher interface {
 
 // Spec is a command to start.
 type Spec struct {
-	// ID is unique to this start. Empty means a random one.
+	// ID is the session's. Empty means a random one.
 	ID string
+	// Mark is random for each start. It tells the command's processes from those
+	// of any other, whose ID may be the same. Empty means a new one.
+	Mark string
 	// Name is for people, such as a window's title.
 	Name string
 	Argv []string
@@ -72,31 +77,54 @@ type Handle struct {
 	Log   string `json:"log,omitempty"`
 	// Address is the launcher's own, such as the socket of a tmux server.
 	Address string `json:"address,omitempty"`
+	// Mark is the [Spec.Mark]. Without it, processes are found by the ID alone.
+	Mark string `json:"mark,omitempty"`
 }
 
 func (h Handle) process() proc.ID { return proc.ID{PID: h.PID, Start: h.Start} }
 
-// resolve fails where tmux would carry on: it starts a pane in the caller's
-// directory if the right one is missing, and reports no missing program.
+func (h Handle) tag() usage.Tag { return usage.Tag{Session: h.ID, Mark: h.Mark} }
+
+// longestArgument is Linux's limit.
+const longestArgument = 128<<10 - 1
+
+// resolve fills in the spec's defaults, and returns the program's path. It fails
+// where tmux would carry on: tmux starts a pane in the caller's directory if the
+// right one is missing, and reports no missing program.
 func (s *Spec) resolve() (program string, err error) {
-	if len(s.Argv) == 0 || strings.ContainsRune(strings.Join(s.Argv, "")+strings.Join(s.Env, ""), 0) {
-		return "", fault.Errorf(ErrCannotStart, "the command is empty, or holds a NUL character")
+	if err := s.checkCommand(); err != nil {
+		return "", err
 	}
-	for _, arg := range s.Argv {
-		if len(arg) >= 128<<10 {
-			return "", fault.Hint(fault.Errorf(ErrCannotStart, "an argument of %d bytes is too long for the system", len(arg)), "Hand it over as a file.")
-		}
-	}
-	if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() {
+	info, err := os.Stat(s.Dir)
+	if err != nil || !info.IsDir() {
 		return "", fault.Errorf(ErrCannotStart, "the directory %q does not exist", s.Dir)
 	}
-	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
+	s.Dir, err = filepath.Abs(s.Dir)
+	if err != nil {
 		return "", err
 	}
 	s.ID = cmp.Or(s.ID, state.NewID())
-	s.Env = environ.Or(s.Env).With(environ.Session+"="+s.ID, "PWD="+s.Dir)
-	if program, err = environ.Env(s.Env).LookPath(s.Argv[0], s.Dir); err != nil {
+	s.Mark = cmp.Or(s.Mark, state.NewID())
+	env := environ.Or(s.Env).With(environ.Session+"="+s.ID, environ.Mark+"="+s.Mark, "PWD="+s.Dir)
+	s.Env = env
+
+	program, err = env.LookPath(s.Argv[0], s.Dir)
+	if err != nil {
 		return "", fault.Errorf(ErrCannotStart, "cannot start the agent: %w", err)
 	}
 	return program, nil
+}
+
+func (s *Spec) checkCommand() error {
+	hasNUL := func(text string) bool { return strings.ContainsRune(text, 0) }
+	if len(s.Argv) == 0 || slices.ContainsFunc(s.Argv, hasNUL) || slices.ContainsFunc(s.Env, hasNUL) {
+		return fault.Errorf(ErrCannotStart, "the command is empty, or holds a NUL character")
+	}
+	for _, arg := range s.Argv {
+		if len(arg) > longestArgument {
+			tooLong := fault.Errorf(ErrCannotStart, "an argument of %d bytes is too long for the system", len(arg))
+			return fault.Hint(tooLong, "Hand it over as a file.")
+		}
+	}
+	return nil
 }

@@ -8,17 +8,14 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/pause"
-	"github.com/coppice/coppice/internal/proc"
-	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/suggest"
 	"github.com/coppice/coppice/internal/usage"
 	"github.com/coppice/coppice/worktree"
@@ -42,208 +39,154 @@ type Options struct {
 	TmuxSocket string
 }
 
+const (
+	// waitPoll is how often [Manager.Wait] looks at its agent.
+	waitPoll = 100 * time.Millisecond
+	// keepStopped is how long a stopped session and its log are kept, from its start.
+	keepStopped = 7 * 24 * time.Hour
+)
+
 // Manager keeps a project's sessions. What it knows is on disk, so any process
 // can pick up where another left off.
 type Manager struct {
-	project   *workspace.Project
-	launchers map[string]Launcher
-	usual     string
+	project         *workspace.Project
+	records         agents.Store
+	launchers       map[string]Launcher
+	defaultLauncher string
 }
 
 // New returns a project's manager.
 func New(project *workspace.Project, opts *Options) *Manager {
-	opts, env := cmp.Or(opts, &Options{}), project.Options().Env
-	name := fmt.Sprintf("coppice-%.30s-%.3x", filepath.Base(project.Root()), sha256.Sum256([]byte(project.Root())))
-	m := &Manager{project: project, usual: opts.Default, launchers: map[string]Launcher{
-		LauncherProcess: Process{}, LauncherTmux: Tmux{Session: name, Socket: opts.TmuxSocket, Env: env},
-	}}
-	maps.Copy(m.launchers, opts.Launchers)
-	if _, err := environ.Env(env).LookPath("tmux", ""); err == nil {
-		m.usual = cmp.Or(m.usual, LauncherTmux)
+	opts = cmp.Or(opts, &Options{})
+	env := environ.Env(project.Options().Env)
+	// The hash keeps two projects with one name out of each other's tmux session.
+	root := project.Root()
+	tmuxSession := fmt.Sprintf("coppice-%.30s-%.3x", filepath.Base(root), sha256.Sum256([]byte(root)))
+	launchers := map[string]Launcher{
+		LauncherProcess: Process{},
+		LauncherTmux:    Tmux{Session: tmuxSession, Socket: opts.TmuxSocket, Env: env},
 	}
-	m.usual = cmp.Or(m.usual, LauncherProcess)
-	return m
-}
+	maps.Copy(launchers, opts.Launchers)
 
-// State is where a session is in its life.
-type State string
-
-// The states.
-const (
-	Starting State = "starting"
-	Running  State = "running"
-	// Exited is an agent that has ended, and may have left processes behind.
-	Exited State = "exited"
-	// Stopped is a session that has been cleared up.
-	Stopped State = "stopped"
-)
-
-// Session is one run of an agent.
-type Session struct {
-	ID       string    `json:"id"`
-	Role     string    `json:"role,omitempty"`
-	Ticket   string    `json:"ticket,omitempty"`
-	Branch   string    `json:"branch"`
-	Path     string    `json:"path"`
-	Launcher string    `json:"launcher"`
-	Handle   Handle    `json:"handle"`
-	Started  time.Time `json:"started"`
-	State    State     `json:"state"`
-	// Processes and Memory, in bytes, cover the agent and all that it started.
-	// Only [Manager.List] measures them.
-	Processes int    `json:"processes"`
-	Memory    uint64 `json:"memory"`
-	// Warnings are from the launch, such as a dialog that the agent will stop at.
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// Active reports whether the agent is starting or running.
-func (s Session) Active() bool { return s.State == Starting || s.State == Running }
-
-type record struct {
-	Session
-	// LaunchDir is the launch's private state.
-	LaunchDir string `json:"launchDir"`
-	// Spawner tells a session that is starting from one whose start was killed.
-	Spawner proc.ID `json:"spawner"`
-}
-
-func (m *Manager) dir() string { return filepath.Join(m.project.StateDir(), "sessions") }
-func (m *Manager) save(rec record) error {
-	return state.Write(filepath.Join(m.dir(), rec.ID+".json"), rec)
+	usual := LauncherProcess
+	if _, err := env.LookPath("tmux", ""); err == nil {
+		usual = LauncherTmux
+	}
+	return &Manager{
+		project:         project,
+		records:         agents.In(project.StateDir()),
+		launchers:       launchers,
+		defaultLauncher: cmp.Or(opts.Default, usual),
+	}
 }
 
 func (m *Manager) launcher(name string) (Launcher, error) {
-	if launcher := m.launchers[name]; launcher != nil {
-		return launcher, nil
+	launcher := m.launchers[name]
+	if launcher == nil {
+		choices := suggest.Choices(name, slices.Sorted(maps.Keys(m.launchers)))
+		return nil, fault.Hint(fault.Errorf(ErrCannotStart, "there is no launcher %q; %s", name, choices), "Name one that exists.")
 	}
-	return nil, fault.Hint(fault.Errorf(ErrCannotStart, "there is no launcher %q; %s", name, suggest.Choices(name, slices.Sorted(maps.Keys(m.launchers)))), "Name one that exists.")
+	return launcher, nil
 }
 
-// SpawnOptions configure [Manager.Spawn].
-type SpawnOptions struct {
-	workspace.LaunchOptions
-	// Launcher names a launcher. With "process" nobody can attach, so the
-	// agent is headless and unattended.
-	Launcher string
-	// ID is the session's. Empty means a random one.
-	ID string
+// launcherOf returns the launcher that can watch and stop an agent.
+func (m *Manager) launcherOf(record agents.Record) (Launcher, error) {
+	if record.Foreground {
+		return Process{}, nil // The host may have given the name to a launcher of its own.
+	}
+	return m.launcher(record.Launcher)
 }
 
-// Spawn starts an agent in a worktree and returns once it runs. A failure
-// leaves no process and no session.
-func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOptions) (_ Session, err error) {
-	o := *cmp.Or(opts, &SpawnOptions{})
-	o.Launcher, o.ID = cmp.Or(o.Launcher, m.usual), cmp.Or(o.ID, state.NewID())
-	launcher, err := m.launcher(o.Launcher)
+// read returns an agent's record, and its session as it is now.
+func (m *Manager) read(ctx context.Context, id string) (agents.Record, Session, error) {
+	record, err := m.records.Get(id)
+	isUnknown := plainName(id) != id || errors.Is(err, fs.ErrNotExist)
+	if isUnknown || record.State == agents.Prepared {
+		return record, Session{}, fault.Errorf(ErrNotFound, "there is no session %q", id)
+	}
 	if err != nil {
-		return Session{}, err
+		return record, Session{}, err
 	}
-	if plainName(o.ID) != o.ID || state.Exists(filepath.Join(m.dir(), o.ID+".json")) {
-		return Session{}, fault.Hint(fault.Errorf(ErrCannotStart, "%q is taken, or is not fit for a session's id", o.ID), "Use letters, digits and hyphens.")
+	session := sessionOf(record)
+	alive, err := m.isAlive(ctx, record)
+	if err == nil && session.Active() && !alive {
+		session.State = Exited
 	}
-	if o.Launcher == LauncherProcess {
-		o.Headless, o.Unattended = true, true
+	return record, session, err
+}
+
+func (m *Manager) isAlive(ctx context.Context, record agents.Record) (bool, error) {
+	if record.State == agents.Starting {
+		return record.Spawner.Alive(), nil
 	}
-	launch, err := m.project.Command(ctx, wt, &o.LaunchOptions)
+	if record.State != agents.Running {
+		return false, nil
+	}
+	launcher, err := m.launcherOf(record)
 	if err != nil {
-		return Session{}, err
+		return false, err
 	}
-	rec := record{LaunchDir: launch.StateDir, Session: Session{
-		ID: o.ID, Role: launch.Role, Ticket: o.Ticket, Branch: wt.Branch, Path: wt.Path, Launcher: o.Launcher,
-		Handle: Handle{ID: o.ID}, Started: time.Now(), State: Starting, Warnings: launch.Warnings,
-	}}
-	started := false
-	defer func() {
-		if undo := context.WithoutCancel(ctx); err != nil {
-			if started {
-				err = fault.Join(err, launcher.Stop(undo, rec.Handle))
-			}
-			err = fault.Join(err, launch.Close(undo), m.forget(rec.ID))
-		}
-	}()
-	// Stored first, so that a cleanup can find the agent if we die as it starts.
-	rec.Spawner, _ = proc.Identify(os.Getpid())
-	if err := m.save(rec); err != nil {
-		return Session{}, err
+	alive, err := launcher.Alive(ctx, Handle(record.Handle))
+	if err != nil || !record.RunsElsewhere() {
+		return alive, err
 	}
-	rec.Handle, err = launcher.Start(ctx, Spec{
-		ID: o.ID, Name: wt.Slug(), Argv: launch.Argv, Dir: launch.Dir, Env: launch.Environ(), Log: filepath.Join(m.dir(), o.ID+".log"),
-	})
-	if started = err == nil; !started {
-		return Session{}, err
+	// There is no process to tie the lease to, so it follows the launcher's word.
+	if alive {
+		return true, record.RenewLease()
 	}
-	if rec.Handle.PID == 0 {
-		rec.Warnings = append(rec.Warnings, "the launcher named no process, so the worktree can be removed while the agent runs")
-	} else if err := launch.Started(ctx, rec.Handle.PID); err != nil && !errors.Is(err, syscall.ESRCH) { // it may be done already
-		return Session{}, err
-	}
-	rec.State = Running
-	return rec.Session, m.save(rec)
-}
-
-func (m *Manager) forget(id string) error {
-	return errors.Join(os.RemoveAll(filepath.Join(m.dir(), id+".log")), os.RemoveAll(filepath.Join(m.dir(), id+".json")))
-}
-
-func (m *Manager) read(ctx context.Context, id string) (record, error) {
-	rec, err := state.Read[record](filepath.Join(m.dir(), plainName(id)+".json"))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && rec.ID != id {
-		return rec, fault.Errorf(ErrNotFound, "there is no session %q", id)
-	} else if err != nil {
-		return rec, err
-	}
-	alive := rec.State == Starting && rec.Spawner.Alive()
-	if rec.State == Running {
-		launcher, err := m.launcher(rec.Launcher)
-		if err != nil {
-			return rec, err
-		}
-		if alive, err = launcher.Alive(ctx, rec.Handle); err != nil {
-			return rec, err
-		}
-	}
-	if rec.Active() && !alive {
-		rec.State = Exited
-	}
-	return rec, nil
+	return false, record.LaunchDir.EndLease()
 }
 
 // Get returns one session as it is now.
 func (m *Manager) Get(ctx context.Context, id string) (Session, error) {
-	rec, err := m.read(ctx, id)
-	return rec.Session, err
+	_, session, err := m.read(ctx, id)
+	return session, err
 }
 
 // Wait returns once an agent has ended, or with ctx's error.
 func (m *Manager) Wait(ctx context.Context, id string) error {
-	for {
-		if s, err := m.Get(ctx, id); err != nil || !s.Active() {
+	session, err := m.Get(ctx, id)
+	inForeground := session.Foreground
+	for err == nil && session.Active() {
+		if err := pause.For(ctx, waitPoll); err != nil {
 			return err
 		}
-		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
+		session, err = m.Get(ctx, id)
 	}
+	if inForeground && errors.Is(err, ErrNotFound) {
+		return nil // Its record went when it ended.
+	}
+	return err
 }
 
 // List returns the sessions, oldest first, with their processes and memory.
 // Those that cannot be read are in the error, and do not hide the rest.
-func (m *Manager) List(ctx context.Context) (list []Session, err error) {
+func (m *Manager) List(ctx context.Context) ([]Session, error) {
+	all, err := m.listAll(ctx)
+	return slices.DeleteFunc(all, func(s Session) bool { return s.Foreground && !s.Active() }), err
+}
+
+// listAll includes the foreground agents that have ended.
+func (m *Manager) listAll(ctx context.Context) (list []Session, err error) {
 	table, err := usage.Scan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var problems []error
-	for _, id := range state.Names(m.dir(), ".json") {
-		s, err := m.Get(ctx, id)
-		if err == nil {
-			family := table.Family(usage.Tag{Session: s.ID}, s.Handle.process())
-			s.Processes, s.Memory = len(family), usage.Memory(ctx, family)
-			list = append(list, s)
-		} else if !errors.Is(err, ErrNotFound) {
-			problems = append(problems, err)
+	for _, id := range m.records.IDs() {
+		record, session, err := m.read(ctx, id)
+		if errors.Is(err, ErrNotFound) {
+			continue
 		}
+		if err != nil {
+			problems = append(problems, err)
+			continue
+		}
+		handle := exactHandle(record)
+		family := table.Family(handle.tag(), handle.process())
+		session.Processes = len(family)
+		session.Memory = usage.Memory(ctx, family)
+		list = append(list, session)
 	}
 	slices.SortFunc(list, func(a, b Session) int { return a.Started.Compare(b.Started) })
 	return list, fault.Join(problems...)
@@ -251,33 +194,59 @@ func (m *Manager) List(ctx context.Context) (list []Session, err error) {
 
 // Stop ends an agent and all that it started. Its worktree and its log stay.
 func (m *Manager) Stop(ctx context.Context, id string) error {
-	rec, err := m.read(ctx, id)
+	record, session, err := m.read(ctx, id)
 	if err != nil {
 		return err
-	} else if rec.State == Starting {
+	}
+	if session.State == Starting {
 		return fault.Errorf(worktree.ErrBusy, "session %s is still starting", id)
 	}
-	launcher, err := m.launcher(rec.Launcher)
+	launcher, err := m.launcherOf(record)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(launcher.Stop(ctx, rec.Handle), m.project.DiscardLaunch(ctx, rec.LaunchDir)); err != nil {
+	// An agent that would not stop still needs its files and its lease.
+	if err := launcher.Stop(ctx, exactHandle(record)); err != nil {
 		return err
 	}
-	rec.State = Stopped
-	return m.save(rec)
+	if err := m.project.DiscardLaunch(ctx, string(record.LaunchDir)); err != nil {
+		return err
+	}
+	if record.Foreground {
+		return nil // Its record went with its launch.
+	}
+	_, err = m.records.Update(ctx, id, func(record *agents.Record) { record.State = agents.Stopped })
+	return err
 }
 
 // Cleanup ends what dead agents left running, and returns their sessions as it
 // found them. It forgets stopped sessions, with their logs, after a week.
+//
+// What a foreground agent left running is spared, since a person was there and
+// may have opened an editor from it.
 func (m *Manager) Cleanup(ctx context.Context) (reaped []Session, err error) {
-	list, err := m.List(ctx)
-	for _, s := range list {
-		if s.State == Exited {
-			reaped, err = append(reaped, s), fault.Join(err, m.Stop(ctx, s.ID))
-		} else if s.State == Stopped && time.Since(s.Started) > 7*24*time.Hour {
-			err = fault.Join(err, m.forget(s.ID))
+	all, err := m.listAll(ctx)
+	for _, s := range all {
+		switch {
+		case s.State == Exited && s.Foreground:
+			err = fault.Join(err, m.discardForeground(ctx, s.ID))
+		case s.State == Exited:
+			reaped = append(reaped, s)
+			err = fault.Join(err, m.Stop(ctx, s.ID))
+		case s.State == Stopped && time.Since(s.Started) > keepStopped:
+			err = fault.Join(err, m.records.Forget(ctx, s.ID))
 		}
 	}
-	return reaped, err
+	return reaped, fault.Join(err, m.records.ForgetStrays(ctx))
+}
+
+func (m *Manager) discardForeground(ctx context.Context, id string) error {
+	record, err := m.records.Get(id)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // A launch in its worktree has cleared it up meanwhile.
+	}
+	if err != nil {
+		return err
+	}
+	return m.project.DiscardLaunch(ctx, string(record.LaunchDir))
 }

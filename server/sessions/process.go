@@ -33,12 +33,13 @@ func (Process) Start(ctx context.Context, spec Spec) (Handle, error) {
 	}
 	defer log.Close()
 	cmd := proc.Command(context.WithoutCancel(ctx), spec.Dir, spec.Env, program, spec.Argv[1:]...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	id, err := proc.Detach(cmd)
 	if err != nil {
 		return Handle{}, fault.Errorf(ErrCannotStart, "cannot start the agent: %w", err)
 	}
-	return Handle{ID: spec.ID, PID: id.PID, Start: id.Start, Log: spec.Log}, nil
+	return Handle{ID: spec.ID, Mark: spec.Mark, PID: id.PID, Start: id.Start, Log: spec.Log}, nil
 }
 
 // Alive implements [Launcher].
@@ -47,35 +48,47 @@ func (Process) Alive(_ context.Context, h Handle) (bool, error) { return h.proce
 // Stop implements [Launcher].
 func (p Process) Stop(ctx context.Context, h Handle) error { return endFamily(ctx, h, p.Grace) }
 
+const (
+	defaultGrace = 5 * time.Second
+	// killPatience is how long a process may take to go after SIGKILL. One that is
+	// stuck in the kernel never does.
+	killPatience = 10 * time.Second
+	// Most processes go at once, so the first looks come quickly.
+	firstPoll, slowestPoll = 5 * time.Millisecond, 200 * time.Millisecond
+)
+
 // endFamily looks again until nothing is left, since a process may fork as it
-// is being ended. Each one found is remembered: once its parent has gone, it
-// may be beyond proof.
+// is being ended. Each one found is remembered: once its parent has gone, there
+// may be no other way to tell that it is the agent's.
 func endFamily(ctx context.Context, h Handle, grace time.Duration) error {
 	var known []proc.ID
-	killAt := time.Now().Add(cmp.Or(grace, 5*time.Second))
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 200*time.Millisecond) {
+	killAt := time.Now().Add(cmp.Or(grace, defaultGrace))
+	for poll := firstPoll; ; poll = min(2*poll, slowestPoll) {
 		table, err := usage.Scan(ctx)
 		if err != nil {
 			return err
 		}
-		found := slices.DeleteFunc(table.Family(usage.Tag{Session: h.ID}, append(known, h.process())...), func(id proc.ID) bool { return id.PID == os.Getpid() })
+		found := table.Family(h.tag(), append(known, h.process())...)
+		// An agent may stop itself, and this process must live to finish the job.
+		found = slices.DeleteFunc(found, func(id proc.ID) bool { return id.PID == os.Getpid() })
 		if len(found) == 0 {
 			return nil
+		}
+
+		overdue := time.Since(killAt)
+		if overdue > killPatience {
+			return fmt.Errorf("process %d of session %s survived SIGKILL", found[0].PID, h.ID)
 		}
 		for _, id := range found {
 			if !slices.Contains(known, id) {
 				id.Signal(syscall.SIGTERM)
 			}
-		}
-		known = found
-		if late := time.Since(killAt); late > 10*time.Second {
-			return fmt.Errorf("process %d of session %s survived SIGKILL", known[0].PID, h.ID)
-		} else if late > 0 {
-			for _, id := range known {
+			if overdue > 0 {
 				id.Signal(syscall.SIGKILL)
 			}
 		}
-		if err := pause.For(ctx, wait); err != nil {
+		known = found
+		if err := pause.For(ctx, poll); err != nil {
 			return err
 		}
 	}

@@ -19,18 +19,23 @@ type terminal interface {
 	AttachCommand(context.Context, Handle) ([]string, error)
 }
 
+// terminal also returns the handle with [ErrNoTerminal], for its log.
 func (m *Manager) terminal(ctx context.Context, id string) (terminal, Handle, error) {
-	s, err := m.Get(ctx, id)
+	record, s, err := m.read(ctx, id)
 	if err != nil {
 		return nil, Handle{}, err
-	}
-	if t, ok := m.launchers[s.Launcher].(terminal); ok && s.State != Stopped {
-		return t, s.Handle, nil
 	}
 	if s.State == Stopped {
 		return nil, s.Handle, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s has been stopped", id), "Read its log, or spawn another.")
 	}
-	return nil, s.Handle, ErrNoTerminal
+	if s.Foreground {
+		return nil, s.Handle, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s runs in the foreground", id), "Use the terminal that it was started in.")
+	}
+	t, ok := m.launchers[s.Launcher].(terminal)
+	if !ok {
+		return nil, s.Handle, ErrNoTerminal
+	}
+	return t, exactHandle(record), nil
 }
 
 // Output returns what an agent has shown or logged.
@@ -38,7 +43,8 @@ func (m *Manager) Output(ctx context.Context, id string) (string, error) {
 	t, h, err := m.terminal(ctx, id)
 	if err == nil {
 		return t.Capture(ctx, h)
-	} else if !errors.Is(err, ErrNoTerminal) {
+	}
+	if !errors.Is(err, ErrNoTerminal) {
 		return "", err
 	}
 	log, err := os.ReadFile(h.Log)

@@ -9,15 +9,18 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/usage"
 )
 
 // Tmux starts each command in a detached window of one tmux session.
@@ -38,12 +41,22 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
+const (
+	longestName = 60
+	// windowAttempts is how often a start tries to open its window.
+	windowAttempts = 5
+	// startPoll is how often a start looks whether its script has run.
+	startPoll = 2 * time.Millisecond
+)
+
 // plainName keeps text from being read as a target, a format or a separator.
 func plainName(text string) string {
 	name := []rune(strings.Trim(unsafeInName.ReplaceAllString(text, "-"), "-"))
-	return cmp.Or(string(name[:min(len(name), 60)]), "coppice")
+	name = name[:min(len(name), longestName)]
+	return cmp.Or(string(name), "coppice")
 }
 
+// argv returns a tmux command for the server at socket, or for the user's own.
 func (t Tmux) argv(socket string, args ...string) ([]string, error) {
 	program, err := environ.Or(t.Env).LookPath("tmux", "")
 	if err != nil {
@@ -62,9 +75,11 @@ func (t Tmux) run(ctx context.Context, socket, stdin string, args ...string) (st
 	}
 	var stdout, stderr bytes.Buffer
 	// A server that this starts passes its environment to the user's own windows.
-	env := environ.Or(t.Env).WithoutRepo().Without("COPPICE_ROLE", "GT_ROLE", "COPPICE_POLICY", "COPPICE_WORKER").With(proc.Shared)
+	env := environ.Or(t.Env).OfUser().WithoutRepo().With(proc.Shared)
 	cmd := proc.Command(ctx, "/", env, argv[0], argv[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := proc.Run(ctx, cmd); err != nil {
 		return "", fault.Errorf(ErrTmux, "tmux %s: %s: %w", args[0], bytes.TrimSpace(stderr.Bytes()), err)
 	}
@@ -77,9 +92,14 @@ func (t Tmux) run(ctx context.Context, socket, stdin string, args ...string) (st
 func script(spec Spec, program, tmux, path string) []byte {
 	var b bytes.Buffer
 	// The pane stays when the agent ends, so that its last words can be read.
-	fmt.Fprintf(&b, "%s set-option -p -t \"$TMUX_PANE\" remain-on-exit on \\; set-option -p -t \"$TMUX_PANE\" @coppice \"$1\" || exit\n", shell.Quote(tmux))
-	for _, entry := range environ.Env(spec.Env).Without("TERM", "TMUX", "TMUX_PANE", "SHELLOPTS", "BASHOPTS", "UID", "EUID", "PPID") {
-		if name, value, _ := strings.Cut(entry, "="); variableName.MatchString(name) {
+	// It gets the session's id and mark, which are the script's arguments.
+	const setOption = `set-option -p -t "$TMUX_PANE"`
+	fmt.Fprintf(&b, `%s %[2]s remain-on-exit on \; %[2]s @coppice "$1" \; %[2]s @coppice_mark "$2" || exit`+"\n", shell.Quote(tmux), setOption)
+	// The first three are the pane's own, and a shell refuses to set the others.
+	env := environ.Env(spec.Env).Without("TERM", "TMUX", "TMUX_PANE", "SHELLOPTS", "BASHOPTS", "UID", "EUID", "PPID")
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if variableName.MatchString(name) {
 			fmt.Fprintf(&b, "export %s=%s\n", name, shell.Quote(value))
 		}
 	}
@@ -111,57 +131,96 @@ func (t Tmux) Start(ctx context.Context, spec Spec) (h Handle, err error) {
 	}
 	// env -i drops what the server inherited from whoever started it.
 	out, err := t.newWindow(ctx, "-d", "-P", "-F", "#{pane_pid} #{socket_path}", "-n", plainName(spec.Name), "--",
-		"/bin/sh", "-c", `exec /usr/bin/env -i TERM="$TERM" TMUX="$TMUX" TMUX_PANE="$TMUX_PANE" /bin/sh "$0" "$1"`, path, plainName(spec.ID))
+		"/bin/sh", "-c", `exec /usr/bin/env -i TERM="$TERM" TMUX="$TMUX" TMUX_PANE="$TMUX_PANE" /bin/sh "$0" "$@"`,
+		path, plainName(spec.ID), plainName(spec.Mark))
 	if err != nil {
 		return h, err
 	}
 	pid, socket, _ := strings.Cut(strings.TrimSuffix(out, "\n"), " ")
-	h = Handle{ID: spec.ID, Log: spec.Log, Address: socket}
+	h = Handle{ID: spec.ID, Mark: spec.Mark, Log: spec.Log, Address: socket}
 	h.PID, _ = strconv.Atoi(pid)
-	id, _ := proc.Identify(h.PID) // a quick command may be done already
-	for h.Start = id.Start; state.Exists(path) && id.Alive() && ctx.Err() == nil; {
-		time.Sleep(2 * time.Millisecond)
-	}
-	if state.Exists(path) {
-		screen, _ := t.Capture(ctx, h)
-		return Handle{}, fault.Join(cmp.Or(ctx.Err(), fault.Errorf(ErrCannotStart, "the agent's window closed at once: %s", screen)), t.Stop(context.WithoutCancel(ctx), h))
+	process, _ := proc.Identify(h.PID) // A quick command may be done already.
+	h.Start = process.Start
+	if err := t.awaitScript(ctx, h, path); err != nil {
+		return Handle{}, fault.Join(err, t.Stop(context.WithoutCancel(ctx), h))
 	}
 	return h, nil
+}
+
+// awaitScript returns once the window's script has deleted itself, which is its
+// last step before the command.
+func (t Tmux) awaitScript(ctx context.Context, h Handle, script string) error {
+	for state.Exists(script) && h.process().Alive() {
+		if err := pause.For(ctx, startPoll); err != nil {
+			return err
+		}
+	}
+	if !state.Exists(script) {
+		return nil
+	}
+	screen, _ := t.Capture(ctx, h)
+	return fault.Errorf(ErrCannotStart, "the agent's window closed at once: %s", screen)
 }
 
 // newWindow tries again where another process makes the session at the same
 // moment, or closes its last window.
 func (t Tmux) newWindow(ctx context.Context, args ...string) (out string, err error) {
 	session := plainName(t.Session)
-	for attempt := range 5 {
-		if out, err = t.run(ctx, t.Socket, "", append([]string{"new-window", "-t", "=" + session + ":"}, args...)...); err == nil {
+	inSession := slices.Concat([]string{"new-window", "-t", "=" + session + ":"}, args)
+	withSession := slices.Concat([]string{"new-session", "-s", session, "-x", "200", "-y", "50"}, args)
+	for attempt := range windowAttempts {
+		out, err = t.run(ctx, t.Socket, "", inSession...)
+		if err == nil {
 			return out, nil
 		}
-		if out, err = t.run(ctx, t.Socket, "", append([]string{"new-session", "-s", session, "-x", "200", "-y", "50"}, args...)...); err == nil && out != "" {
+		out, err = t.run(ctx, t.Socket, "", withSession...)
+		if err == nil && out != "" {
 			return out, nil
 		}
 		time.Sleep(time.Duration(attempt) * 20 * time.Millisecond)
 	}
-	return "", cmp.Or(err, fault.Errorf(ErrTmux, "tmux could not start a server at %q", t.Socket))
+	if err != nil {
+		return "", err
+	}
+	// tmux exits with 0, and prints nothing, where it cannot make its socket.
+	return "", fault.Errorf(ErrTmux, "tmux could not start a server at %q", t.Socket)
 }
 
-// pane goes by our own mark, since a new server gives out the same pane ids.
+func (t Tmux) socketOf(h Handle) string { return cmp.Or(h.Address, t.Socket) }
+
+// pane goes by the id and the mark that the pane was given, since a new server
+// gives out the same pane ids.
 func (t Tmux) pane(ctx context.Context, h Handle) (string, error) {
-	out, _ := t.run(ctx, cmp.Or(h.Address, t.Socket), "", "list-panes", "-a", "-F", "#{pane_id} #{@coppice}") // no server, no pane
+	// With no server there is an error, and no pane.
+	out, _ := t.run(ctx, t.socketOf(h), "", "list-panes", "-a", "-F", "#{pane_id} #{@coppice} #{@coppice_mark}")
 	for line := range strings.Lines(out) {
-		if pane, mark, _ := strings.Cut(strings.TrimSpace(line), " "); h.ID != "" && mark == plainName(h.ID) {
+		pane, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		id, mark, _ := strings.Cut(rest, " ")
+		if h.ID != "" && id == plainName(h.ID) && h.acceptsMark(mark) {
 			return pane, nil
 		}
 	}
 	return "", fault.Errorf(ErrNotFound, "session %s has no tmux window", h.ID)
 }
 
+// acceptsMark reports whether a pane with this mark can be the handle's.
+func (h Handle) acceptsMark(mark string) bool {
+	switch h.Mark {
+	case "":
+		return true
+	case usage.Unmarked:
+		return mark == ""
+	}
+	return mark == plainName(h.Mark)
+}
+
+// inPane runs a tmux command with the handle's pane as its target.
 func (t Tmux) inPane(ctx context.Context, h Handle, command string, args ...string) (string, error) {
 	pane, err := t.pane(ctx, h)
 	if err != nil {
 		return "", err
 	}
-	return t.run(ctx, cmp.Or(h.Address, t.Socket), "", append([]string{command, "-t", pane}, args...)...)
+	return t.run(ctx, t.socketOf(h), "", append([]string{command, "-t", pane}, args...)...)
 }
 
 // Alive implements [Launcher].
@@ -169,11 +228,13 @@ func (Tmux) Alive(_ context.Context, h Handle) (bool, error) { return h.process(
 
 // Stop implements [Launcher]. The window's text is saved to [Spec.Log].
 func (t Tmux) Stop(ctx context.Context, h Handle) (err error) {
-	if screen, captureErr := t.Capture(ctx, h); captureErr == nil && h.Log != "" {
+	screen, captureErr := t.Capture(ctx, h)
+	if captureErr == nil && h.Log != "" {
 		err = state.WriteFile(h.Log, []byte(screen))
 	}
 	err = errors.Join(err, endFamily(ctx, h, t.Grace))
-	if _, killErr := t.inPane(ctx, h, "kill-pane"); !errors.Is(killErr, ErrNotFound) {
+	_, killErr := t.inPane(ctx, h, "kill-pane")
+	if !errors.Is(killErr, ErrNotFound) {
 		err = errors.Join(err, killErr)
 	}
 	return err
@@ -191,8 +252,9 @@ func (t Tmux) Send(ctx context.Context, h Handle, text string) error {
 	if !h.process().Alive() {
 		return fault.Errorf(ErrNotFound, "session %s has ended", h.ID)
 	}
-	if buffer := "coppice-" + state.NewID(); text != "" {
-		if _, err := t.run(ctx, cmp.Or(h.Address, t.Socket), text, "load-buffer", "-b", buffer, "-"); err != nil {
+	if text != "" {
+		buffer := "coppice-" + state.NewID()
+		if _, err := t.run(ctx, t.socketOf(h), text, "load-buffer", "-b", buffer, "-"); err != nil {
 			return err
 		}
 		if _, err := t.inPane(ctx, h, "paste-buffer", "-d", "-p", "-b", buffer); err != nil {
@@ -209,7 +271,8 @@ func (t Tmux) AttachCommand(ctx context.Context, h Handle) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(environ.Or(t.Env).Get("TMUX"), h.Address+",") {
+	insideThatServer := strings.HasPrefix(environ.Or(t.Env).Get("TMUX"), h.Address+",")
+	if insideThatServer {
 		return t.argv(h.Address, "switch-client", "-t", pane)
 	}
 	return t.argv(h.Address, "attach-session", "-t", pane)

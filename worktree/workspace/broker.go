@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/coppice/coppice/internal/fault"
@@ -47,38 +46,52 @@ type Route struct {
 	Token string
 }
 
-// route points each local server's entry at the gateway, under its own name.
-func (l *launching) route(ctx context.Context) error {
-	if !l.policy.Config().Gateway || l.opts.Client == "claude" && l.managedConfig() != "" {
+// routeThroughGateway points each local server's entry at the gateway, under the
+// server's own name.
+func (b *launchBuilder) routeThroughGateway(ctx context.Context) error {
+	if !b.policy.Config().Gateway || !b.takesDefinitions {
 		return nil
 	}
-	broker := l.Project.opts.Broker
+	broker := b.Project.opts.Broker
 	if broker == nil {
 		return ErrNoBroker
 	}
-	direct := func(s mcpcfg.Server) bool { return s.Remote() || l.exempt(s.Name) }
-	// Until the agent has a process of its own, it lives as long as ours.
-	l.launch.routed = &Registration{
-		ID: filepath.Base(l.launch.StateDir), PID: os.Getpid(), Dir: l.wt.Path, Env: l.launch.Environ(),
-		Servers: slices.DeleteFunc(slices.Clone(l.servers), direct), Snapshot: l.path("policy.json"),
+	staysDirect := func(s mcpcfg.Server) bool { return s.Remote() || b.isExempt(s.Name) }
+	b.launch.registration = &Registration{
+		ID:       b.launch.dir.Mark(),
+		PID:      os.Getpid(), // Until the agent has a process, it lives as long as ours.
+		Dir:      b.wt.Path,
+		Env:      b.launch.Environ(),
+		Servers:  slices.DeleteFunc(slices.Clone(b.servers), staysDirect),
+		Snapshot: b.launch.dir.File(policyFile),
 	}
-	route, err := broker.Register(ctx, *l.launch.routed)
+	route, err := broker.Register(ctx, *b.launch.registration)
 	if err != nil {
 		return err
 	}
-	for i, s := range l.servers {
-		if direct(s) {
+	for i, server := range b.servers {
+		if staysDirect(server) {
 			continue
 		}
-		address := route.URL + "/" + url.PathEscape(s.Name)
-		l.servers[i] = mcpcfg.Server{Name: s.Name, URL: address, Headers: map[string]string{"Authorization": "Bearer " + route.Token}}
-		if l.opts.Bridge {
-			argv, err := l.HelperCommand("gateway", "bridge", address)
-			if err != nil {
-				return err
-			}
-			l.servers[i] = mcpcfg.Server{Name: s.Name, Command: argv[0], Args: argv[1:], Env: map[string]string{"COPPICE_GATEWAY_TOKEN": route.Token}}
+		b.servers[i], err = b.gatewayEntry(server.Name, route)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// gatewayEntry returns the entry by which a client reaches one server in the gateway.
+func (b *launchBuilder) gatewayEntry(name string, route Route) (mcpcfg.Server, error) {
+	address := route.URL + "/" + url.PathEscape(name)
+	if !b.opts.Bridge {
+		headers := map[string]string{"Authorization": "Bearer " + route.Token}
+		return mcpcfg.Server{Name: name, URL: address, Headers: headers}, nil
+	}
+	argv, err := b.HelperCommand("gateway", "bridge", address)
+	if err != nil {
+		return mcpcfg.Server{}, err
+	}
+	env := map[string]string{"COPPICE_GATEWAY_TOKEN": route.Token}
+	return mcpcfg.Server{Name: name, Command: argv[0], Args: argv[1:], Env: env}, nil
 }

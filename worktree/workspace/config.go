@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
 )
@@ -40,7 +42,8 @@ type ProvisionConfig struct {
 
 // AgentConfig is how agents are started.
 type AgentConfig struct {
-	// Client is claude (the default), codex, gemini or opencode.
+	// Client is claude (the default), codex, gemini, opencode or one of
+	// [Options.Drivers].
 	Client string `json:"client,omitempty"`
 	// Command is run in place of that client's program, with its arguments
 	// added. A relative path starts at the main checkout.
@@ -58,52 +61,97 @@ type TicketsConfig struct {
 	Merge worktree.Strategy `json:"merge,omitempty"`
 }
 
-func (p *Project) loadConfig() (err error) {
-	if p.opts.ConfigFile != "" {
-		p.file = layout.Real(p.opts.ConfigFile)
-	} else if at, err := layout.Find(p.Root()); err == nil {
-		p.file = at.Config()
+// loadConfig takes the settings from the options and the file, and reports every
+// problem with them at once.
+func (p *Project) loadConfig() error {
+	if err := p.findConfigFile(); err != nil {
+		return err
 	}
+	root, err := p.readConfigFile()
+	if err != nil {
+		return err
+	}
+
 	var problems []error
-	if p.policy = p.opts.Policy; p.file != "" {
-		if _, err := os.Stat(p.file); err != nil {
-			return err
-		}
-		root, err := jsonc.Read(p.file)
-		if err != nil {
-			return err
-		}
-		if p.opts.Config == nil {
-			problems = p.config.decode(root)
-		}
-		if p.policy == nil {
-			p.policy, err = roles.Load(p.file, nil)
-			for _, problem := range flatten(err) {
-				if problem != nil { // the list names the file once
-					problems = append(problems, fault.Errorf(problem, "%s", strings.TrimPrefix(problem.Error(), p.file+": ")))
-				}
-			}
-		}
-	} else if p.policy == nil {
-		if p.policy, err = roles.New(roles.Config{}, nil); err != nil {
-			return err
-		}
-	}
 	source := p.file
 	if p.opts.Config != nil {
-		p.config, source = *p.opts.Config, "the settings"
+		p.config = *p.opts.Config
+		source = "the settings"
+	} else {
+		problems = p.config.decode(root)
 	}
-	problems = append(problems, p.config.problems()...)
-	p.filed, err = hooks.Compile(p.config.Hooks, &hooks.Options{Events: p.opts.Events})
-	if err := fault.Join(append(problems, flatten(err)...)...); err != nil {
+	problems = append(problems, p.loadPolicy()...)
+	problems = append(problems, p.configProblems()...)
+	hookOptions := &hooks.Options{Events: p.opts.Events}
+	p.fileHooks, err = hooks.Compile(p.config.Hooks, hookOptions)
+	problems = append(problems, problemsIn(err)...)
+	if err := fault.Join(problems...); err != nil {
 		return fault.Errorf(ErrInvalid, "%s: %w", source, err)
 	}
-	p.own, err = hooks.Compile(p.opts.Hooks, &hooks.Options{Events: p.opts.Events})
+
+	p.hostHooks, err = hooks.Compile(p.opts.Hooks, hookOptions)
 	return err
 }
 
-// flatten lets the problems of several sections make one list.
-func flatten(err error) []error {
+func (p *Project) findConfigFile() error {
+	if p.opts.ConfigFile != "" {
+		p.file = layout.Real(p.opts.ConfigFile)
+	} else if repo, err := layout.Find(p.Root()); err == nil {
+		p.file = repo.Config()
+	}
+	if p.file == "" {
+		return nil
+	}
+	// A broken link or a mistyped name must not pass for empty settings.
+	_, err := os.Stat(p.file)
+	return err
+}
+
+// readConfigFile returns an empty object if no file is in use.
+func (p *Project) readConfigFile() (gjson.Result, error) {
+	replacedByOptions := p.opts.Config != nil && p.opts.Policy != nil
+	if p.file == "" || replacedByOptions {
+		return gjson.Parse("{}"), nil
+	}
+	text, err := jsonc.ReadText(p.file)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	p.fileIsBlank = len(bytes.TrimSpace(text)) == 0
+	return jsonc.Parse(p.file, text)
+}
+
+// warnOfBlankFile reports what is most likely a failed save. The roles and hooks
+// that the file had are not in force, and nothing else would show it.
+func (p *Project) warnOfBlankFile(report *worktree.Report) {
+	if p.fileIsBlank {
+		warn.Addf(report, "%s is empty, so the default roles apply and no hooks run: restore it, or write {} in it", p.file)
+	}
+}
+
+func (p *Project) loadPolicy() (problems []error) {
+	var err error
+	switch {
+	case p.opts.Policy != nil:
+		p.policy = p.opts.Policy
+	case p.file == "":
+		p.policy, err = roles.New(roles.Config{}, nil)
+	default:
+		p.policy, err = roles.Load(p.file, nil)
+	}
+	for _, problem := range problemsIn(err) {
+		// The list of problems names the file once, at its top.
+		text := strings.TrimPrefix(problem.Error(), p.file+": ")
+		problems = append(problems, fault.Errorf(problem, "%s", text))
+	}
+	return problems
+}
+
+// problemsIn takes a list of errors apart, so that several sections make one list.
+func problemsIn(err error) []error {
+	if err == nil {
+		return nil
+	}
 	if list, ok := errors.AsType[*multierror.Error](err); ok {
 		return list.Errors
 	}
@@ -112,13 +160,18 @@ func flatten(err error) []error {
 
 func (c *Config) decode(root gjson.Result) []error {
 	return slices.Concat(
-		decodeSection(root, "worktree", &c.Worktree), decodeSection(root, "hooks", &c.Hooks),
-		decodeSection(root, "provision", &c.Provision), decodeSection(root, "agent", &c.Agent), decodeSection(root, "tickets", &c.Tickets))
+		decodeSection(root, "worktree", &c.Worktree),
+		decodeSection(root, "hooks", &c.Hooks),
+		decodeSection(root, "provision", &c.Provision),
+		decodeSection(root, "agent", &c.Agent),
+		decodeSection(root, "tickets", &c.Tickets),
+	)
 }
 
-func (c *Config) problems() []error {
-	problems := flatten(c.Worktree.Validate())
-	if _, err := launcherFor(c.Agent.Client); err != nil {
+func (p *Project) configProblems() []error {
+	c := p.config
+	problems := problemsIn(c.Worktree.Validate())
+	if _, err := p.driverFor(c.Agent.Client); err != nil {
 		problems = append(problems, fmt.Errorf("agent.client: %w", err))
 	}
 	if err := c.Agent.ConfigDir.validate(); err != nil {

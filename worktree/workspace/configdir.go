@@ -1,24 +1,16 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/mcpcfg"
 )
 
 // ConfigDir says who shares a private copy of Claude Code's config directory.
@@ -39,85 +31,42 @@ func (d ConfigDir) validate() error {
 	return nil
 }
 
-// mirror fills dir with links to the entries of the user's own directory, so
-// that logins are shared and never copied.
-func mirror(own, dir string, except ...string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	entries, _ := os.ReadDir(own) // a new user has none
-	for _, entry := range entries {
-		if slices.Contains(except, entry.Name()) {
-			continue
-		}
-		if err := os.Symlink(filepath.Join(own, entry.Name()), filepath.Join(dir, entry.Name())); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	return nil
-}
+// userSuffix ends the name of a link from a role's directory to a launch that
+// uses it. The link dangles once that launch has gone.
+const userSuffix = ".user"
 
 func (p *Project) roleDirs() string { return filepath.Join(p.StateDir(), "roles") }
 
-func (l *launching) claudeConfigDir(ctx context.Context) error {
-	dir := l.path("claude")
-	switch l.opts.ConfigDir {
-	case "":
-		return nil
-	case PerRole:
-		unlock, err := state.Lock(ctx, l.roleDirs()+".lock")
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		home := filepath.Join(l.roleDirs(), fmt.Sprintf("%s-%.3x", layout.Slug(l.launch.Role), sha256.Sum256([]byte(l.launch.Role+"/"+string(l.opts.Mode)))))
-		dir = filepath.Join(home, "claude")
-		// The link dangles once its launch has gone.
-		if err := errors.Join(os.MkdirAll(dir, 0o700), os.Symlink(l.launch.StateDir, filepath.Join(home, filepath.Base(l.launch.StateDir)+".user"))); err != nil {
-			return err
-		}
-	case PerAgent:
-	}
-	l.launch.Env["CLAUDE_CONFIG_DIR"] = dir
-	own := cmp.Or(l.env.Get("CLAUDE_CONFIG_DIR"), filepath.Join(l.env.Home(), ".claude"))
-	if err := mirror(own, dir, ".claude.json", "backups"); err != nil {
-		return err
-	}
-	root, err := jsonc.Read(mcpcfg.ClaudeCode().UserFiles(l.env)[0])
-	if err != nil {
-		return err
-	}
-	return state.WriteFile(filepath.Join(dir, ".claude.json"), l.filterClaudeState(root))
+func (p *Project) lockRoleDirs(ctx context.Context) (unlock func(), err error) {
+	return state.Lock(ctx, p.roleDirs()+".lock")
 }
 
-// filterClaudeState keeps this project's entries and the role's servers.
-func (l *launching) filterClaudeState(object gjson.Result) json.RawMessage {
-	kept := map[string]json.RawMessage{}
-	for key, value := range object.Map() {
-		members := map[string]json.RawMessage{}
-		switch key {
-		case "primaryApiKey":
-			l.warnf("the API key in .claude.json was not copied to the private config directory: set ANTHROPIC_API_KEY, or log in with an account")
-			continue
-		case "mcpServers":
-			for name, server := range value.Map() {
-				if l.access.Server(name).Allowed {
-					members[name] = json.RawMessage(server.Raw)
-				}
-			}
-		case "projects":
-			for path, project := range value.Map() {
-				if layout.Within(path, l.Root()) || path == l.wt.Path || l.opts.ConfigDir == PerRole && layout.Within(path, filepath.Dir(l.wt.Path)) {
-					members[path] = l.filterClaudeState(project)
-				}
-			}
-		default:
-			kept[key] = json.RawMessage(value.Raw)
-			continue
-		}
-		kept[key] = jsonc.Marshal(members)
+// chooseConfigDir returns where the driver should put its private config
+// directory, or "" for the user's own.
+func (b *launchBuilder) chooseConfigDir(ctx context.Context) (string, error) {
+	switch b.opts.ConfigDir {
+	case PerAgent:
+		return b.launch.StateDir, nil
+	case PerRole:
+		return b.joinRoleDir(ctx)
 	}
-	return jsonc.Marshal(kept)
+	return "", nil
+}
+
+// joinRoleDir makes the role's directory, and keeps it for as long as this launch.
+func (b *launchBuilder) joinRoleDir(ctx context.Context) (string, error) {
+	unlock, err := b.lockRoleDirs(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	// Two roles can have one slug, and a mode changes what a role's servers are.
+	hash := sha256.Sum256([]byte(b.launch.Role + "/" + string(b.opts.Mode)))
+	dir := filepath.Join(b.roleDirs(), fmt.Sprintf("%s-%.3x", layout.Slug(b.launch.Role), hash))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return dir, os.Symlink(b.launch.StateDir, filepath.Join(dir, b.launch.dir.Mark()+userSuffix))
 }
 
 // dropIdleRoleDirs deletes the config directories that no launch uses any more.
@@ -125,16 +74,25 @@ func (p *Project) dropIdleRoleDirs(ctx context.Context) error {
 	if !state.Exists(p.roleDirs()) {
 		return nil
 	}
-	unlock, err := state.Lock(ctx, p.roleDirs()+".lock")
+	unlock, err := p.lockRoleDirs(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	for _, role := range state.Names(p.roleDirs(), "") {
-		home := filepath.Join(p.roleDirs(), role)
-		if !slices.ContainsFunc(state.Names(home, ".user"), func(id string) bool { _, err := os.Stat(filepath.Join(home, id+".user")); return err == nil }) {
-			err = errors.Join(err, os.RemoveAll(home))
+		dir := filepath.Join(p.roleDirs(), role)
+		if !hasUser(dir) {
+			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}
 	return err
+}
+
+func hasUser(roleDir string) bool {
+	for _, mark := range state.Names(roleDir, userSuffix) {
+		if _, err := os.Stat(filepath.Join(roleDir, mark+userSuffix)); err == nil {
+			return true
+		}
+	}
+	return false
 }

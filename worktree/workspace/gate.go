@@ -5,6 +5,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/coppice/coppice/internal/claudesettings"
 	"github.com/coppice/coppice/roles/gate"
 )
 
@@ -21,18 +22,18 @@ func (p *Project) InstallGate(ctx context.Context, file string) (path string, ch
 		return "", false, err
 	}
 	if file == "" {
-		if err := p.exclude(ctx, localSettings); err != nil {
+		if err := p.parent().Exclude(ctx, claudesettings.LocalFile); err != nil {
 			return "", false, err
 		}
 	}
-	path = cmp.Or(file, filepath.Join(p.main(), localSettings))
+	path = cmp.Or(file, filepath.Join(p.mainCheckout(), claudesettings.LocalFile))
 	changed, err = gate.Install(ctx, path, argv)
 	return path, changed, err
 }
 
 // UninstallGate undoes [Project.InstallGate].
 func (p *Project) UninstallGate(ctx context.Context, file string) (path string, changed bool, err error) {
-	path = cmp.Or(file, filepath.Join(p.main(), localSettings))
+	path = cmp.Or(file, filepath.Join(p.mainCheckout(), claudesettings.LocalFile))
 	changed, err = gate.Uninstall(ctx, path)
 	return path, changed, err
 }

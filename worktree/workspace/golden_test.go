@@ -142,7 +142,10 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 		body := strings.TrimRight(strings.Join(lines, "\n"), "\n")
 		return varying.Replace("-- " + title + " --\n" + body + "\n")
 	}
-	added := slices.DeleteFunc(launch.Environ(), func(entry string) bool { return slices.Contains(f.Env, entry) })
+	added := slices.DeleteFunc(launch.Environ(), func(entry string) bool {
+		isProcessTag := strings.HasPrefix(entry, "COPPICE_SESSION=") || strings.HasPrefix(entry, "COPPICE_MARK=")
+		return isProcessTag || slices.Contains(f.Env, entry)
+	})
 	summary := []string{
 		section("argv", launch.Argv...),
 		section("added to the environment", added...),
@@ -155,6 +158,9 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err // Only a launch with a directory per role makes the second.
+			}
+			if entry.Name() == "agent.json" || entry.Name() == "environment.json" {
+				return nil // These are Coppice's own notes, which no client reads.
 			}
 			if entry.Type() == fs.ModeSymlink {
 				files = append(files, section(path, "link to "+Must(os.Readlink(path))))

@@ -2,13 +2,14 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
@@ -53,8 +54,9 @@ func (p *Project) Revoke(ctx context.Context, branch, server string) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(current.Grants, func(g roles.Grant) bool { return g.Server == server }) &&
-		!slices.ContainsFunc(current.Requests, func(r roles.Request) bool { return r.Server == server }) {
+	isGranted := slices.ContainsFunc(current.Grants, func(g roles.Grant) bool { return g.Server == server })
+	isRequested := slices.ContainsFunc(current.Requests, func(r roles.Request) bool { return r.Server == server })
+	if !isGranted && !isRequested {
 		return fault.Hint(fault.Errorf(worktree.ErrNotFound, "%s has no grant of %q", branch, server), "List the grants to see what there is.")
 	}
 	return grantFile(wt).Revoke(ctx, server)
@@ -92,7 +94,7 @@ func (p *Project) Grants(ctx context.Context) (list []WorktreeGrants, err error)
 			return nil, err
 		}
 		if len(grants.Grants)+len(grants.Requests) > 0 {
-			list = append(list, WorktreeGrants{wt.Branch, wt.Path, grants})
+			list = append(list, WorktreeGrants{Branch: wt.Branch, Path: wt.Path, Grants: grants})
 		}
 	}
 	return list, nil
@@ -101,40 +103,61 @@ func (p *Project) Grants(ctx context.Context) (list []WorktreeGrants, err error)
 // checkGrantable goes by what the worktree's running agents were started with
 // or, if there are none, by what one would be.
 func (p *Project) checkGrantable(ctx context.Context, wt worktree.Worktree, server string) error {
-	var agents []roles.Snapshot
-	for _, id := range state.Names(launchesDir(wt), "") {
-		own, _ := state.Read[owner](filepath.Join(launchesDir(wt), id, "owner.json"))
-		if agent, err := roles.ReadSnapshot(filepath.Join(launchesDir(wt), id, "policy.json")); err == nil && own.Process.Alive() {
-			agents = append(agents, agent)
-		}
-	}
 	found, err := p.Inventory(ctx, wt, "")
 	if err != nil {
 		return err
 	}
 	servers, _ := p.Servers(found)
-	if i := slices.Index(mcpcfg.Names(servers), server); i >= 0 && servers[i].Remote() {
-		return fault.Hint(fault.Errorf(ErrNotGrantable, "%s is remote, so the gateway cannot hold it back", server), "Give the agent a role that allows it.")
-	} else if agents == nil {
-		agents = []roles.Snapshot{{Config: p.policy.Config(), Agent: roles.Agent{Role: p.policy.Resolve(wt.Role)}}}
+	isRemote := slices.ContainsFunc(servers, func(s mcpcfg.Server) bool { return s.Name == server && s.Remote() })
+	if isRemote {
+		refusal := fault.Errorf(ErrNotGrantable, "%s is remote, so the gateway cannot hold it back", server)
+		return fault.Hint(refusal, "Give the agent a role that allows it.")
 	}
-	for _, agent := range agents {
-		agent.Grants = ""
-		access, accessErr := agent.Access()
-		if accessErr != nil {
-			return accessErr
-		}
-		hasEntry := agent.Servers == nil || slices.ContainsFunc(agent.Servers, func(name string) bool { return name == server || strings.HasSuffix(name, ":"+server) })
-		switch d := access.Server(server); {
-		case d.Allowed:
-			err = fault.Hint(fault.Errorf(ErrNotGrantable, "%s needs no grant: %s", server, d.Reason), "Use it as it is.")
-		case !d.Grantable:
-			err = fault.Errorf(ErrNotGrantable, "%s is not grantable to role %q", server, agent.Agent.Role)
-		case !hasEntry:
-			err = fault.Errorf(ErrNotGrantable, "the agent was started without an entry for %s", server)
-		default:
-			return nil
+
+	snapshots := p.runningPolicies(wt)
+	if len(snapshots) == 0 {
+		agent := roles.Agent{Role: p.policy.Resolve(wt.Role)}
+		snapshots = []roles.Snapshot{{Config: p.policy.Config(), Agent: agent}}
+	}
+	// It is enough that one of the agents could use the grant.
+	for _, snapshot := range snapshots {
+		err = checkGrantableTo(snapshot, server)
+		if !errors.Is(err, ErrNotGrantable) {
+			return err
 		}
 	}
 	return err
+}
+
+// runningPolicies returns what each running agent in a worktree was started with.
+func (p *Project) runningPolicies(wt worktree.Worktree) (snapshots []roles.Snapshot) {
+	for _, dir := range agents.LaunchDirs(wt.StateDir()) {
+		snapshot, err := roles.ReadSnapshot(dir.File(policyFile))
+		if err == nil && p.agents().IsRunning(dir) {
+			snapshots = append(snapshots, snapshot)
+		}
+	}
+	return snapshots
+}
+
+func checkGrantableTo(snapshot roles.Snapshot, server string) error {
+	snapshot.Grants = "" // Otherwise a server that has a grant would seem to need none.
+	access, err := snapshot.Access()
+	if err != nil {
+		return err
+	}
+	// A plugin's server has the plugin's name before its own.
+	isEntry := func(name string) bool { return name == server || strings.HasSuffix(name, ":"+server) }
+	hasEntry := snapshot.Servers == nil || slices.ContainsFunc(snapshot.Servers, isEntry)
+
+	decision := access.Server(server)
+	switch {
+	case decision.Allowed:
+		return fault.Hint(fault.Errorf(ErrNotGrantable, "%s needs no grant: %s", server, decision.Reason), "Use it as it is.")
+	case !decision.Grantable:
+		return fault.Errorf(ErrNotGrantable, "%s is not grantable to role %q", server, snapshot.Agent.Role)
+	case !hasEntry:
+		return fault.Errorf(ErrNotGrantable, "the agent was started without an entry for %s", server)
+	}
+	return nil
 }

@@ -34,10 +34,11 @@ func ServeHelper(exit func(status int), jobs ...Job) string {
 	if len(os.Args) > 2 && os.Args[1] == helper.Marker {
 		exit(runJob(os.Args[2], os.Args[3:], jobs))
 	}
-	path, _ := os.Executable() // without it, what needs a helper says so
+	path, _ := os.Executable() // Without it, whatever needs a helper says so.
 	return path
 }
 
+// runJob returns the status that the helper should exit with.
 func runJob(name string, args []string, jobs []Job) int {
 	if name == "gate" {
 		return gate.Main(args, nil, os.Stdin, os.Stderr)
@@ -45,7 +46,7 @@ func runJob(name string, args []string, jobs []Job) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	err := fmt.Errorf("this program has no helper job %q: pass it to workspace.ServeHelper", name)
-	for _, job := range append(jobs, Job{"maintain", maintain}) {
+	for _, job := range append(jobs, Job{Name: "maintain", Run: maintain}) {
 		if job.Name == name {
 			err = job.Run(ctx, args)
 			break
@@ -64,13 +65,17 @@ func (p *Project) HelperCommand(job string, args ...string) ([]string, error) {
 	return helper.Command(p.env, p.opts.Helper, job, args...)
 }
 
+// backgroundNiceness is the priority of the process that refills and sweeps.
+const backgroundNiceness = 10
+
+// maintain is the helper's job that refills the pool and empties the trash.
 func maintain(ctx context.Context, args []string) error {
 	var settings worktree.Config
 	if len(args) != 2 || json.Unmarshal([]byte(args[1]), &settings) != nil {
 		return fmt.Errorf("maintain takes a repository and its settings, not %q", args)
 	}
 	// Agents come first, and so does the command that started this.
-	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 10)
+	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, backgroundNiceness)
 	repo, err := worktree.Open(ctx, args[0], &worktree.Options{Config: settings})
 	if err != nil {
 		return err
@@ -78,11 +83,9 @@ func maintain(ctx context.Context, args []string) error {
 	return repo.Maintain(ctx)
 }
 
+// maintainInBackground starts that job, and does not wait for it.
 func (p *Project) maintainInBackground(ctx context.Context) error {
-	settings := p.config.Worktree
-	if !p.configTrusted() {
-		settings.Path = ""
-	}
+	settings := p.trustedWorktreeConfig()
 	argv, err := p.HelperCommand("maintain", p.Root(), string(jsonc.Marshal(settings)))
 	if err != nil {
 		return err
@@ -92,7 +95,7 @@ func (p *Project) maintainInBackground(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.env.With(proc.Shared), argv[0], argv[1:]...)
+	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.userEnv.With(proc.Shared), argv[0], argv[1:]...)
 	cmd.Stderr = log
 	_, err = proc.Detach(cmd)
 	return err

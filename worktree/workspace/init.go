@@ -18,6 +18,7 @@ import (
 	"github.com/coppice/coppice/worktree"
 )
 
+// starter is a new settings file. Its verbs are all the servers, and the minimal ones.
 const starter = `// Coppice's settings. Every section is optional.
 {
   "worktree": {
@@ -47,24 +48,27 @@ const starter = `// Coppice's settings. Every section is optional.
 // Init writes a commented .coppice.json for the servers that it finds, and
 // returns its path. It never replaces one.
 func (p *Project) Init(ctx context.Context) (string, error) {
-	found, err := mcpcfg.Discover(ctx, p.main(), &mcpcfg.DiscoverOptions{Env: p.env})
+	found, err := mcpcfg.Discover(ctx, p.mainCheckout(), &mcpcfg.DiscoverOptions{Env: p.userEnv})
 	if err != nil {
 		return "", err
 	}
 	servers, _ := p.Servers(found)
+	// A role's list holds globs, so a name's own wildcards need escaping.
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
-	names, minimal := []string{}, []string{}
+	names := []string{} // An empty list must be [] in the file, and not null.
 	for _, s := range servers {
 		names = append(names, literal.Replace(s.Name))
 	}
+	minimal := []string{}
 	if slices.Contains(names, "filesystem") {
 		minimal = []string{"filesystem"}
 	}
-	path := cmp.Or(p.file, filepath.Join(p.main(), layout.ConfigName))
+	path := cmp.Or(p.file, filepath.Join(p.mainCheckout(), layout.ConfigName))
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return "", fault.Hint(fault.Errorf(worktree.ErrExists, "%s exists already", path), "Edit it, or move it away first.")
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal))

@@ -8,14 +8,15 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
+	"github.com/coppice/coppice/internal/agents"
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/proc"
-	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -37,79 +38,43 @@ type Launch struct {
 
 	project *Project
 	wt      worktree.Worktree
-	// routed is set if the agent is registered with the gateway.
-	routed  *Registration
-	release func() error
+	// record is the agent's record as it was made. A dry run's is not stored.
+	record agents.Record
+	dryRun bool
+	dir    agents.LaunchDir
+	// registration is set if the agent is registered with the gateway.
+	registration *Registration
+	// endLease is set once the worktree is leased to the agent's process.
+	endLease func() error
+	// restoreRole is set if the launch has changed the worktree's role. It is
+	// called if the launch is closed and hasRun is false.
+	restoreRole func(context.Context) error
+	hasRun      bool
 }
 
-// owner is stored in a launch's directory once its agent runs.
-type owner struct {
-	Process proc.ID `json:"process"`
-}
+// stopGrace is the time that [Launch.Run] gives an agent between SIGTERM and SIGKILL.
+const stopGrace = 5 * time.Second
 
-func launchesDir(wt worktree.Worktree) string { return filepath.Join(wt.StateDir(), "launches") }
-
-// newLaunch also clears away the launches whose agents have ended, and with
-// the last of them, their grants.
-func (p *Project) newLaunch(ctx context.Context, wt worktree.Worktree) (*Launch, error) {
-	for _, id := range state.Names(launchesDir(wt), "") {
-		dir := filepath.Join(launchesDir(wt), id)
-		// One that never started, such as a dry run's, gets a day to do so.
-		own, err := state.Read[owner](filepath.Join(dir, "owner.json"))
-		if info, statErr := os.Stat(dir); err == nil && !own.Process.Alive() || err != nil && statErr == nil && time.Since(info.ModTime()) > 24*time.Hour {
-			if err := p.DiscardLaunch(ctx, dir); err != nil {
-				return nil, err
-			}
-		}
-	}
-	l := &Launch{Dir: wt.Path, StateDir: filepath.Join(launchesDir(wt), state.NewID()), project: p, wt: wt}
-	return l, os.MkdirAll(l.StateDir, 0o700)
-}
-
-// explainIfRemoved replaces whatever error came of another process removing the
-// worktree in mid-launch.
-func explainIfRemoved(wt worktree.Worktree, err *error) {
-	if *err != nil && !errors.Is(*err, syscall.ESRCH) && (!state.Exists(wt.Path) || orphaned(wt.StateDir())) {
-		*err = fault.Errorf(worktree.ErrNotFound, "another process removed %s meanwhile", wt.Path)
-	}
-}
-
-// orphaned reports whether a worktree's state has outlived its git directory.
-func orphaned(stateDir string) bool {
-	return !state.Exists(filepath.Join(stateDir, "..", "..", "HEAD"))
-}
-
-// DiscardLaunch deletes what a launch saved, given its [Launch.StateDir]. It is
-// [Launch.Close] for a host that has restarted since.
-func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error) {
-	launches := filepath.Dir(stateDir)
-	if filepath.Base(launches) != "launches" {
-		return fault.Errorf(worktree.ErrInvalid, "%q is not a launch's directory", stateDir)
-	}
-	if p.opts.Broker != nil && p.policy.Config().Gateway {
-		err = p.opts.Broker.Release(ctx, filepath.Base(stateDir))
-	}
-	started := state.Exists(filepath.Join(stateDir, "owner.json"))
-	err = errors.Join(err, os.RemoveAll(stateDir))
-	if started && !slices.ContainsFunc(state.Names(launches, ""), func(id string) bool { return state.Exists(filepath.Join(launches, id, "owner.json")) }) {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(filepath.Dir(launches), grantsName)))
-	}
-	if orphaned(filepath.Dir(launches)) { // the launch made these folders again after a remove
-		for dir := launches; filepath.Base(dir) != "worktrees" && os.Remove(dir) == nil; {
-			dir = filepath.Dir(dir)
-		}
-	}
-	return errors.Join(err, p.dropIdleRoleDirs(ctx))
-}
-
-// Environ returns the agent's whole environment: the project's, less whatever
-// told its own process who it is, plus [Launch.Env].
+// Environ returns the agent's whole environment: the user's, plus [Launch.Env].
+// If the host is itself an agent, what its own launch and client set is undone.
 func (l *Launch) Environ() []string {
-	env := l.project.env.WithoutRepo().Without("COPPICE_ROLE", "GT_ROLE", "COPPICE_TICKET_ID", "CORTEX_TICKET_ID", "COPPICE_PORT", workerVariable).With("PWD=" + l.Dir)
+	env := l.project.userEnv.WithoutRepo().With("PWD=" + l.Dir).With(l.processTag()...)
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
 		env = env.With(name + "=" + l.Env[name])
 	}
 	return env
+}
+
+// processTag returns the entries by which the agent's processes are found again.
+func (l *Launch) processTag() []string {
+	id, mark := l.record.ID, l.record.Mark
+	// A foreground agent is part of the agent that runs it, and is stopped with it.
+	parent := l.project.env.Get(environ.Session)
+	if l.record.Foreground && parent != "" && parent != proc.SharedSession {
+		id = parent
+		mark = l.project.env.Get(environ.Mark)
+	}
+	return []string{environ.Session + "=" + id, environ.Mark + "=" + mark}
 }
 
 // Program returns the absolute path of Argv[0], or [ErrNoClient].
@@ -122,30 +87,58 @@ func (l *Launch) Program() (string, error) {
 }
 
 // Started ties the launch to its agent's process: the worktree is leased to it,
-// and its servers in the gateway end when it does.
+// its servers in the gateway end when it does, and it is listed as a session.
 func (l *Launch) Started(ctx context.Context, pid int) (err error) {
 	defer explainIfRemoved(l.wt, &err)
+	err = l.tieTo(ctx, pid)
+	l.hasRun = err == nil || errors.Is(err, syscall.ESRCH) // A quick agent may be done already.
+	return err
+}
+
+// tieTo writes the process into the record, and then into all that follows from it.
+func (l *Launch) tieTo(ctx context.Context, pid int) error {
+	if pid == 0 && !l.record.Foreground {
+		return l.record.RenewLease() // Its launcher runs it elsewhere.
+	}
 	process, err := proc.Identify(pid)
 	if err != nil {
 		return err
 	}
-	if err := state.Write(filepath.Join(l.StateDir, "owner.json"), owner{process}); err != nil {
+	// A background agent's record gets its handle from the launcher.
+	if l.record.Foreground && !l.dryRun {
+		_, err := l.project.agents().Update(ctx, l.record.ID, func(record *agents.Record) {
+			record.State = agents.Running
+			record.Handle.PID = process.PID
+			record.Handle.Start = process.Start
+			record.Warnings = l.Warnings
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := l.dir.SetOwner(process); err != nil {
 		return err
 	}
-	if l.release, err = l.project.Lease(ctx, l.wt, pid, cmp.Or(l.Role, l.Client)); err != nil || l.routed == nil {
+	l.endLease, err = l.project.Lease(ctx, l.wt, pid, cmp.Or(l.Role, l.Client))
+	if err != nil || l.registration == nil {
 		return err
 	}
-	l.routed.PID = pid
-	_, err = l.project.opts.Broker.Register(ctx, *l.routed)
+	l.registration.PID = pid
+	_, err = l.project.opts.Broker.Register(ctx, *l.registration)
 	return err
 }
 
-// Close deletes what the launch saved. Call it once the agent has ended.
+// Close deletes what the launch saved. Call it once the agent has ended. If the
+// agent never started, the worktree also gets its former role back.
 func (l *Launch) Close(ctx context.Context) error {
 	err := l.project.DiscardLaunch(ctx, l.StateDir)
-	if l.release != nil {
-		err = errors.Join(err, l.release())
+	if l.endLease != nil {
+		err = errors.Join(err, l.endLease())
 	}
+	if l.restoreRole != nil && !l.hasRun && !wasRemoved(l.wt) {
+		err = errors.Join(err, l.restoreRole(ctx))
+	}
+	l.restoreRole = nil
 	return err
 }
 
@@ -159,12 +152,18 @@ func (l *Launch) Run(ctx context.Context, stdin io.Reader, stdout, stderr io.Wri
 	}
 	// It stays in our process group, so that it can use the terminal.
 	cmd := exec.CommandContext(ctx, program, l.Argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = l.Dir, l.Environ(), stdin, stdout, stderr
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 5*time.Second
+	cmd.Dir = l.Dir
+	cmd.Env = l.Environ()
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = stopGrace
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	if err := l.Started(ctx, cmd.Process.Pid); err != nil && !errors.Is(err, syscall.ESRCH) { // it may be done already
+	err = l.Started(ctx, cmd.Process.Pid)
+	if !l.hasRun {
 		return errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
 	return cmd.Wait()
@@ -172,15 +171,22 @@ func (l *Launch) Run(ctx context.Context, stdin io.Reader, stdout, stderr io.Wri
 
 // Exec replaces this process with the agent. It returns only on failure.
 func (l *Launch) Exec(ctx context.Context) (err error) {
-	defer func() { err = fault.Join(err, l.Close(context.WithoutCancel(ctx))) }()
+	defer func() {
+		l.hasRun = false
+		err = fault.Join(err, l.Close(context.WithoutCancel(ctx)))
+	}()
 	program, err := l.Program()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(l.Started(ctx, os.Getpid()), os.Chdir(l.Dir)); err != nil {
+	if err := l.Started(ctx, os.Getpid()); err != nil {
 		return err
 	}
-	return &os.PathError{Op: "exec", Path: program, Err: syscall.Exec(program, l.Argv, l.Environ())}
+	if err := os.Chdir(l.Dir); err != nil {
+		return err
+	}
+	err = syscall.Exec(program, l.Argv, l.Environ())
+	return &os.PathError{Op: "exec", Path: program, Err: err}
 }
 
 // String is the launch as a shell command.
@@ -189,5 +195,5 @@ func (l *Launch) String() string {
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
 		words = append(words, name+"="+l.Env[name])
 	}
-	return "cd " + shellJoin(l.Dir) + " && " + shellJoin(append(words, l.Argv...)...)
+	return "cd " + shell.Join(l.Dir) + " && " + shell.Join(append(words, l.Argv...)...)
 }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/provision"
+	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -17,38 +20,44 @@ func (p *Project) steps() worktree.Steps {
 	steps := worktree.Steps{
 		PreCreate: func(ctx context.Context, wt worktree.Worktree, dir string, report *worktree.Report) error {
 			if p.config.Worktree.Path != "" {
-				if _, err := p.mayUse("the worktree path", report); err != nil {
+				if _, err := p.mayUseConfig("the worktree path", report); err != nil {
 					return err
 				}
 			}
-			wt.Untrusted = false // these run in the main checkout, not in the stranger's code
-			return p.before(hooks.PreCreate, hooks.PostCreate)(ctx, wt, dir, report)
+			wt.Untrusted = false // These hooks run in the main checkout, not in the stranger's code.
+			return p.stepBefore(hooks.PreCreate, hooks.PostCreate)(ctx, wt, dir, report)
 		},
 		Prepare: func(ctx context.Context, wt worktree.Worktree, _ string, report *worktree.Report) error {
-			return p.provision(ctx, wt, provisioning{}, report)
+			return p.provision(ctx, wt, provision.Options{}, report)
 		},
 		PostCreate: p.step(hooks.PostCreate),
 		PostRemove: func(ctx context.Context, wt worktree.Worktree, dir string, report *worktree.Report) error {
-			wt.Untrusted = false
-			return errors.Join(p.dropIdleRoleDirs(ctx), p.step(hooks.PostRemove)(ctx, wt, dir, report))
+			clearUpErr := errors.Join(p.dropIdleRoleDirs(ctx), p.agents().ForgetStrays(ctx))
+			wt.Untrusted = false // So do these.
+			return errors.Join(clearUpErr, p.step(hooks.PostRemove)(ctx, wt, dir, report))
 		},
 		PostMerge: p.step(hooks.PostMerge),
 	}
-	// These two cost a second inspection and a scratch checkout.
-	if p.hasHooks(hooks.PreRemove) || p.filed.Has(hooks.PostRemove) && !p.configTrusted() {
-		steps.PreRemove = p.before(hooks.PreRemove, hooks.PostRemove)
+	// These two cost a second inspection and a scratch checkout, so they are
+	// set only where they have something to do.
+	if p.needsStepBefore(hooks.PreRemove, hooks.PostRemove) {
+		steps.PreRemove = p.stepBefore(hooks.PreRemove, hooks.PostRemove)
 	}
-	if p.hasHooks(hooks.PreMerge) || p.filed.Has(hooks.PostMerge) && !p.configTrusted() {
-		steps.PreMerge = p.before(hooks.PreMerge, hooks.PostMerge)
+	if p.needsStepBefore(hooks.PreMerge, hooks.PostMerge) {
+		steps.PreMerge = p.stepBefore(hooks.PreMerge, hooks.PostMerge)
 	}
 	return steps
 }
 
-func (p *Project) hasHooks(event hooks.Event) bool { return p.own.Has(event) || p.filed.Has(event) }
+func (p *Project) needsStepBefore(event, later hooks.Event) bool {
+	hasHooks := p.hostHooks.Has(event) || p.fileHooks.Has(event)
+	mayRefuse := p.fileHooks.Has(later) && !p.configTrusted()
+	return hasHooks || mayRefuse
+}
 
-// before also refuses, while that is still possible, an operation whose later
-// hooks are not trusted.
-func (p *Project) before(event, later hooks.Event) worktree.Step {
+// stepBefore is [Project.step] that also refuses, while that is still possible,
+// an operation whose later hooks are not trusted.
+func (p *Project) stepBefore(event, later hooks.Event) worktree.Step {
 	return func(ctx context.Context, wt worktree.Worktree, dir string, report *worktree.Report) error {
 		if err := p.CheckHooks(later); err != nil {
 			return err
@@ -57,6 +66,7 @@ func (p *Project) before(event, later hooks.Event) worktree.Step {
 	}
 }
 
+// step runs the hooks of an event.
 func (p *Project) step(event hooks.Event) worktree.Step {
 	return func(ctx context.Context, wt worktree.Worktree, dir string, report *worktree.Report) error {
 		return p.runHooks(ctx, event, wt, HookOptions{dir: dir}, report)
@@ -66,10 +76,10 @@ func (p *Project) step(event hooks.Event) worktree.Step {
 // CheckHooks returns [ErrUntrusted] if an event has hooks that may not run
 // yet. Call it before work that they would follow.
 func (p *Project) CheckHooks(event hooks.Event) error {
-	if !p.filed.Has(event) || p.opts.NoHooks {
+	if !p.fileHooks.Has(event) || p.opts.NoHooks {
 		return nil
 	}
-	_, err := p.mayUse(string(event)+" hooks", nil)
+	_, err := p.mayUseConfig(string(event)+" hooks", nil)
 	return err
 }
 
@@ -80,6 +90,7 @@ type HookOptions struct {
 	// DryRun only renders the commands, and needs no trust.
 	DryRun bool
 
+	// dir is where the hooks run, if not in the worktree.
 	dir string
 }
 
@@ -91,38 +102,69 @@ func (p *Project) RunHooks(ctx context.Context, event hooks.Event, wt worktree.W
 }
 
 func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.Worktree, opts HookOptions, report *worktree.Report) error {
-	sets := []*hooks.Set{p.own, p.filed}
-	if p.opts.NoHooks && p.filed.Has(event) {
-		warnf(report, "the %s hooks were skipped, as asked", event)
-		sets = sets[:1]
-	} else if err := p.CheckHooks(event); err != nil && !opts.DryRun {
-		return err
+	p.warnOfBlankFile(report)
+	sets := []*hooks.Set{p.hostHooks}
+	if p.opts.NoHooks && p.fileHooks.Has(event) {
+		warn.Addf(report, "the %s hooks were skipped, as asked", event)
+	} else {
+		sets = append(sets, p.fileHooks)
 	}
-	if wt.Untrusted && !opts.DryRun && (p.own.Has(event) || len(sets) > 1 && p.filed.Has(event)) {
-		if p.events()[event].Veto {
-			return fault.Hint(fault.Errorf(ErrUntrusted, "the %s hooks would run in a stranger's code, on %s", event, wt.Branch),
-				"Use --no-hooks. To have hooks run there, read the code, remove the worktree that way, and create it again with --trust-code.")
+	if !opts.DryRun {
+		if err := p.CheckHooks(event); err != nil {
+			return err
 		}
-		warnf(report, "the %s hooks were skipped: this is a stranger's code", event)
-		return nil
+		hasHooks := slices.ContainsFunc(sets, func(set *hooks.Set) bool { return set.Has(event) })
+		if hasHooks && wt.Untrusted {
+			return p.skipInStrangersCode(event, wt, report)
+		}
 	}
-	vars := hooks.Vars{"branch": wt.Branch, "slug": wt.Slug(), "path": wt.Path, "base": wt.Base, "repo_root": p.main(), "role": wt.Role}
-	if wt.Port != 0 {
-		vars["port"] = strconv.Itoa(wt.Port)
-	}
+
+	vars := p.hookVars(wt)
 	maps.Copy(vars, opts.Vars)
+	runOptions := &hooks.RunOptions{
+		Dir:    cmp.Or(opts.dir, wt.Path),
+		Env:    p.env,
+		Output: p.opts.HookOutput,
+		DryRun: opts.DryRun,
+	}
 	for _, set := range sets {
-		ran, err := set.Run(ctx, event, vars, &hooks.RunOptions{Dir: cmp.Or(opts.dir, wt.Path), Env: p.env, Output: p.opts.HookOutput, DryRun: opts.DryRun})
-		if addHookResults(report, ran); err != nil {
+		ran, err := set.Run(ctx, event, vars, runOptions)
+		addHookResults(report, ran)
+		if err != nil {
 			return err
 		}
 		for _, result := range ran.Results {
 			if ran.Executed && !result.Success {
-				warnf(report, "the %s hook `%s` failed: %s", event, result.Command, result.Error)
+				warn.Addf(report, "the %s hook `%s` failed: %s", event, result.Command, result.Error)
 			}
 		}
 	}
 	return nil
+}
+
+// skipInStrangersCode refuses the operation if its hooks could have stopped it.
+func (p *Project) skipInStrangersCode(event hooks.Event, wt worktree.Worktree, report *worktree.Report) error {
+	if p.events()[event].Veto {
+		refusal := fault.Errorf(ErrUntrusted, "the %s hooks would run in a stranger's code, on %s", event, wt.Branch)
+		return fault.Hint(refusal, "Use --no-hooks. To have hooks run there, read the code, remove the worktree that way, and create it again with --trust-code.")
+	}
+	warn.Addf(report, "the %s hooks were skipped: this is a stranger's code", event)
+	return nil
+}
+
+func (p *Project) hookVars(wt worktree.Worktree) hooks.Vars {
+	vars := hooks.Vars{
+		"branch":    wt.Branch,
+		"slug":      wt.Slug(),
+		"path":      wt.Path,
+		"base":      wt.Base,
+		"repo_root": p.mainCheckout(),
+		"role":      wt.Role,
+	}
+	if wt.Port != 0 {
+		vars["port"] = strconv.Itoa(wt.Port)
+	}
+	return vars
 }
 
 func (p *Project) events() map[hooks.Event]hooks.Spec {
@@ -133,9 +175,16 @@ func (p *Project) events() map[hooks.Event]hooks.Spec {
 }
 
 func addHookResults(report *worktree.Report, ran hooks.Report) {
+	if len(ran.Results) == 0 {
+		return
+	}
+	if report.Hooks == nil {
+		report.Hooks = &worktree.HookReport{Success: true}
+	}
+	all := report.Hooks
+	all.Executed = all.Executed || ran.Executed
 	for _, result := range ran.Results {
-		all := cmp.Or(report.Hooks, &worktree.HookReport{Success: true})
-		all.Executed, all.Success = all.Executed || ran.Executed, all.Success && result.Success
-		all.Results, report.Hooks = append(all.Results, worktree.HookResult(result)), all
+		all.Success = all.Success && result.Success
+		all.Results = append(all.Results, worktree.HookResult(result))
 	}
 }

@@ -19,12 +19,14 @@ import (
 	"log/slog"
 
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/claudesettings"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // Options configure [Open]. The zero value works.
@@ -49,8 +51,10 @@ type Options struct {
 	Helper string
 	// Broker is the gateway, for a project that turns it on.
 	Broker Broker
+	// Drivers are added to the built-in ones, or replace them, by their client's name.
+	Drivers []drivers.Driver
 	// Clients are those whose project files are provisioned. Nil means
-	// [mcpcfg.KnownClients].
+	// [mcpcfg.KnownClients] and those of Drivers.
 	Clients mcpcfg.Clients
 	// ManagedConfig is Claude Code's managed-mcp.json. Empty means the system's.
 	ManagedConfig string
@@ -64,55 +68,86 @@ type Options struct {
 // Project is a repository with its settings.
 type Project struct {
 	*worktree.Repo
-	opts   Options
-	env    environ.Env
-	git    git.Runner
-	file   string
-	config Config
-	policy *roles.Policy
-	// own are the host's hooks, and filed the settings file's.
-	own, filed *hooks.Set
+	opts Options
+	git  git.Runner
+	// env is the environment as given. Inside an agent, userEnv is without what
+	// that agent's launch and client have set.
+	env, userEnv environ.Env
+	// drivers are by their client's name.
+	drivers map[string]drivers.Driver
+
+	// file is the settings file, or "".
+	file        string
+	fileIsBlank bool
+	config      Config
+	policy      *roles.Policy
+	hostHooks   *hooks.Set // from Options.Hooks; they need no trust
+	fileHooks   *hooks.Set // from the settings; a file's run only once it is trusted
 }
 
 // Open finds the repository that holds dir, and checks its settings.
-func Open(ctx context.Context, dir string, opts *Options) (*Project, error) {
+func Open(ctx context.Context, dir string, opts *Options) (_ *Project, err error) {
 	p := &Project{opts: *cmp.Or(opts, &Options{})}
-	p.env, p.opts.Logger = environ.Or(p.opts.Env), cmp.Or(p.opts.Logger, slog.Default())
-	if p.opts.Env = p.env; p.opts.Clients == nil {
-		p.opts.Clients = mcpcfg.KnownClients()
+	p.env = environ.Or(p.opts.Env)
+	p.userEnv = p.env.OfUser()
+	if err := p.loadDrivers(); err != nil {
+		return nil, err
 	}
+	p.opts.Env = p.env
+	p.opts.Logger = cmp.Or(p.opts.Logger, slog.Default())
+	if p.opts.Clients == nil {
+		p.opts.Clients = p.defaultClients()
+	}
+
 	// The first Open puts back a repository whose setup was killed, and with it
 	// the settings that the second needs.
-	plain, err := worktree.Open(ctx, dir, &worktree.Options{Env: p.env, Logger: p.opts.Logger})
+	p.Repo, err = worktree.Open(ctx, dir, &worktree.Options{Env: p.env, Logger: p.opts.Logger})
 	if err != nil {
 		return nil, err
 	}
-	p.Repo = plain
-	if p.git, err = git.New(p.env, p.opts.Logger); err != nil {
+	p.git, err = git.New(p.env, p.opts.Logger)
+	if err != nil {
 		return nil, err
 	}
 	if err := p.loadConfig(); err != nil {
 		return nil, err
 	}
 	if _, err := layout.Find(dir); err != nil {
-		dir = plain.Root()
+		dir = p.Root() // Putting the repository back has moved it.
 	}
-	repoOpts := &worktree.Options{Config: p.config.Worktree, Steps: p.steps(), Env: p.env, Logger: p.opts.Logger}
-	if repoOpts.Path != "" && !p.configTrusted() {
-		repoOpts.Path = "" // a create is refused unless NoHooks is set
+	p.Repo, err = worktree.Open(ctx, dir, p.repoOptions())
+	return p, err
+}
+
+// repoOptions hangs the project's settings and steps on the repository.
+func (p *Project) repoOptions() *worktree.Options {
+	opts := &worktree.Options{
+		Config:       p.trustedWorktreeConfig(),
+		Steps:        p.steps(),
+		Env:          p.env,
+		Logger:       p.opts.Logger,
+		ProjectFiles: []string{claudesettings.LocalFile},
 	}
-	repoOpts.ProjectFiles = []string{localSettings}
 	for _, client := range p.opts.Clients {
-		repoOpts.ProjectFiles = append(repoOpts.ProjectFiles, client.ProjectFiles...)
+		opts.ProjectFiles = append(opts.ProjectFiles, client.ProjectFiles...)
 	}
 	if p.file != "" {
-		repoOpts.Protected = []string{p.file}
+		opts.Protected = []string{p.file}
 	}
-	if p.opts.Helper != "" || repoOpts.Pool > 0 {
-		repoOpts.Defer = p.maintainInBackground
+	if p.opts.Helper != "" || opts.Pool > 0 {
+		opts.Defer = p.maintainInBackground
 	}
-	p.Repo, err = worktree.Open(ctx, dir, repoOpts)
-	return p, err
+	return opts
+}
+
+// trustedWorktreeConfig leaves out a path that the user has not approved. A
+// create is then refused, unless NoHooks is set.
+func (p *Project) trustedWorktreeConfig() worktree.Config {
+	config := p.config.Worktree
+	if config.Path != "" && !p.configTrusted() {
+		config.Path = ""
+	}
+	return config
 }
 
 // Policy returns the roles in force.
@@ -127,8 +162,8 @@ func (p *Project) ConfigFile() string { return p.file }
 // Options returns what the project was opened with, defaults filled in.
 func (p *Project) Options() Options { return p.opts }
 
-// main is the main checkout, or the root of a bare layout that has none.
-func (p *Project) main() string {
-	at, _ := layout.Find(p.Root())
-	return cmp.Or(at.Main(), p.Root())
+// mainCheckout is the main checkout, or the root of a bare layout that has none.
+func (p *Project) mainCheckout() string {
+	repo, _ := layout.Find(p.Root())
+	return cmp.Or(repo.Main(), p.Root())
 }

@@ -8,11 +8,12 @@ import (
 	"slices"
 
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
-	"github.com/coppice/coppice/roles/gate"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -50,18 +51,22 @@ type approvals struct {
 	Servers map[string][]string `json:"servers,omitempty"`
 }
 
+var approvalsFormat = state.Format[approvals]{Version: 1}
+
 func (p *Project) approvalsPath() string {
-	return filepath.Join(p.env.ConfigDir(), "coppice", "trust", fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(p.Root()))))
+	name := fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(p.Root())))
+	return filepath.Join(p.userEnv.ConfigDir(), "coppice", "trust", name)
 }
 
 // Sensitive returns what [Project.Trust] would approve. Show it to the user.
 func (p *Project) Sensitive() Sensitive {
-	s := Sensitive{
-		Hooks: p.config.Hooks, AgentCommand: p.config.Agent.Command, AllowedCommands: p.config.Agent.AllowedCommands,
-		WorktreePath: p.config.Worktree.Path, PermissionModes: map[string]string{},
-	}
-	if p.opts.Config != nil {
-		s = Sensitive{PermissionModes: s.PermissionModes}
+	// What the host gave in Go needs no approval.
+	s := Sensitive{PermissionModes: map[string]string{}}
+	if p.opts.Config == nil {
+		s.Hooks = p.config.Hooks
+		s.AgentCommand = p.config.Agent.Command
+		s.AllowedCommands = p.config.Agent.AllowedCommands
+		s.WorktreePath = p.config.Worktree.Path
 	}
 	for name, role := range p.policy.Config().Roles {
 		if role.PermissionMode != "" && p.opts.Policy == nil {
@@ -77,7 +82,7 @@ func (p *Project) Trusted() bool {
 	if p.Sensitive().Empty() {
 		return true
 	}
-	stored, _ := state.Read[approvals](p.approvalsPath())
+	stored, _ := approvalsFormat.Read(p.approvalsPath()) // What cannot be read approves nothing.
 	return stored.Settings[filepath.Base(p.file)] == p.Sensitive().digest()
 }
 
@@ -90,7 +95,8 @@ func (p *Project) Trust(ctx context.Context) error {
 // ApproveServers lets launches start these servers of the main checkout's project
 // files, as they are defined now. Claude Code's own approvals count as well.
 func (p *Project) ApproveServers(ctx context.Context, names ...string) (approved []mcpcfg.Server, err error) {
-	found, err := mcpcfg.Discover(ctx, p.main(), &mcpcfg.DiscoverOptions{Env: p.env, Also: p.readableClients(p.main(), &worktree.Report{})})
+	clients := p.parent().ReadableClients(&worktree.Report{})
+	found, err := mcpcfg.Discover(ctx, p.mainCheckout(), &mcpcfg.DiscoverOptions{Env: p.userEnv, Also: clients})
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +119,14 @@ func (p *Project) ApproveServers(ctx context.Context, names ...string) (approved
 	})
 }
 
+// approve changes the stored approvals, which only the user may do.
 func (p *Project) approve(ctx context.Context, change func(*approvals)) error {
-	if p.env.Get(gate.SnapshotVariable) != "" || p.inWorker() {
+	if p.env.Get(environ.Policy) != "" || p.inWorker() {
 		return ErrInsideAgent
 	}
-	return state.Update(ctx, p.approvalsPath(), func(a *approvals) error {
-		if a.Root = p.Root(); a.Settings == nil {
+	return approvalsFormat.Update(ctx, p.approvalsPath(), func(a *approvals) error {
+		a.Root = p.Root()
+		if a.Settings == nil {
 			a.Settings = map[string]string{}
 		}
 		if a.Servers == nil {
@@ -129,35 +137,30 @@ func (p *Project) approve(ctx context.Context, change func(*approvals)) error {
 	})
 }
 
+// inWorker reports whether this process belongs to an agent with limited rights.
 func (p *Project) inWorker() bool {
-	return p.env.Get(workerVariable) != "" || TicketFromEnv(p.env) != ""
+	return p.env.Get(environ.Worker) != "" || TicketFromEnv(p.env) != ""
 }
 
 func (p *Project) configTrusted() bool { return p.opts.Config != nil || p.Trusted() }
 
-// mayUse says whether a sensitive part of [Config] is in force.
-func (p *Project) mayUse(what string, report *worktree.Report) (bool, error) {
+// mayUseConfig says whether a sensitive part of [Config] is in force.
+func (p *Project) mayUseConfig(what string, report *worktree.Report) (bool, error) {
 	if p.opts.Config != nil {
 		return true, nil
 	}
-	return p.mayUseFiled(what, report)
+	return p.mayUseFileSetting(what, report)
 }
 
-// mayUseFiled says that of a setting from the file. Without trust it is either
-// dropped, with a warning, or the reason to refuse.
-func (p *Project) mayUseFiled(what string, report *worktree.Report) (bool, error) {
+// mayUseFileSetting says whether a sensitive setting from the file is in force.
+// Without trust it is either dropped, with a warning, or the reason to refuse.
+func (p *Project) mayUseFileSetting(what string, report *worktree.Report) (bool, error) {
 	switch {
 	case p.Trusted():
 		return true, nil
 	case p.opts.NoHooks:
-		warnf(report, "%s in %s was ignored, as the file is not trusted", what, p.file)
+		warn.Addf(report, "%s in %s was ignored, as the file is not trusted", what, p.file)
 		return false, nil
 	}
 	return false, fault.Errorf(ErrUntrusted, "%s sets %s, which you have not approved: run `coppice trust`, or use --no-hooks", p.file, what)
-}
-
-func warnf(report *worktree.Report, format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(report.Warnings, warning) {
-		report.Warnings = append(report.Warnings, warning)
-	}
 }

@@ -1,0 +1,74 @@
+package sessions
+
+import (
+	"time"
+
+	"github.com/coppice/coppice/internal/agents"
+	"github.com/coppice/coppice/internal/usage"
+)
+
+// State is where a session is in its life.
+type State string
+
+// The states.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	// Exited is an agent that has ended, and may have left processes behind.
+	Exited State = "exited"
+	// Stopped is a session that has been cleared up.
+	Stopped State = "stopped"
+)
+
+// Session is one run of an agent.
+type Session struct {
+	ID       string    `json:"id"`
+	Role     string    `json:"role,omitempty"`
+	Ticket   string    `json:"ticket,omitempty"`
+	Branch   string    `json:"branch"`
+	Path     string    `json:"path"`
+	Launcher string    `json:"launcher"`
+	Handle   Handle    `json:"handle"`
+	Started  time.Time `json:"started"`
+	State    State     `json:"state"`
+	// Foreground is an agent that its host started from a [workspace.Launch], as
+	// `coppice run` does. It has no log, and is a session only while it runs.
+	Foreground bool `json:"foreground,omitempty"`
+	// Processes and Memory, in bytes, cover the agent and all that it started.
+	// Only [Manager.List] measures them.
+	Processes int    `json:"processes"`
+	Memory    uint64 `json:"memory"`
+	// Warnings are from the launch, such as a dialog that the agent will stop at.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Active reports whether the agent is starting or running.
+func (s Session) Active() bool { return s.State == Starting || s.State == Running }
+
+// sessionOf is the public view of a record, in the state that was last stored.
+func sessionOf(record agents.Record) Session {
+	return Session{
+		ID:         record.ID,
+		Role:       record.Role,
+		Ticket:     record.Ticket,
+		Branch:     record.Branch,
+		Path:       record.Path,
+		Launcher:   record.Launcher,
+		Handle:     Handle(record.Handle),
+		Started:    record.Started,
+		State:      State(record.State),
+		Foreground: record.Foreground,
+		Warnings:   record.Warnings,
+	}
+}
+
+// exactHandle is the handle by which to look for an agent's processes. Those of
+// an agent from before there were marks have none, and that is then what tells
+// them from another project's.
+func exactHandle(record agents.Record) Handle {
+	handle := Handle(record.Handle)
+	if record.Mark == "" {
+		handle.Mark = usage.Unmarked
+	}
+	return handle
+}

@@ -1,0 +1,140 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/warn"
+	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
+)
+
+// longestPrompt is Linux's limit on one argument, less room for a flag.
+const longestPrompt = 128<<10 - 64
+
+// loadDrivers puts the host's drivers beside the built-in ones, or in their place.
+func (p *Project) loadDrivers() error {
+	p.drivers = map[string]drivers.Driver{}
+	for _, driver := range drivers.BuiltIn() {
+		p.drivers[driver.Client().Name] = driver
+	}
+	p.drivers["claude"] = drivers.Claude{ManagedConfig: p.opts.ManagedConfig}
+	for _, driver := range p.opts.Drivers {
+		if driver == nil || driver.Client().Name == "" {
+			return fault.Hint(fault.Errorf(drivers.ErrInvalid, "a driver's client has no name"), "Set Name in what its Client method returns.")
+		}
+		p.drivers[driver.Client().Name] = driver
+	}
+	return nil
+}
+
+// defaultClients returns the known config formats, and those of the host's drivers.
+func (p *Project) defaultClients() mcpcfg.Clients {
+	clients := mcpcfg.KnownClients()
+	for _, driver := range p.opts.Drivers {
+		client := driver.Client()
+		clients = slices.DeleteFunc(clients, func(known mcpcfg.Client) bool { return known.Name == client.Name })
+		clients = append(clients, client)
+	}
+	return clients
+}
+
+// clientName fills in the project's client, and knows Claude Code's longer name.
+func (p *Project) clientName(client string) string {
+	name := cmp.Or(client, p.config.Agent.Client, "claude")
+	if p.drivers[name] != nil {
+		return name
+	}
+	return strings.TrimSuffix(name, "-code")
+}
+
+func (p *Project) driverFor(client string) (drivers.Driver, error) {
+	driver := p.drivers[p.clientName(client)]
+	if driver == nil {
+		names := strings.Join(slices.Sorted(maps.Keys(p.drivers)), ", ")
+		return nil, fault.Errorf(mcpcfg.ErrUnknownClient, "%q is not a client that can be started: use one of %s", client, names)
+	}
+	return driver, nil
+}
+
+// runDriver has the client's driver write its files, and completes the command.
+func (b *launchBuilder) runDriver(ctx context.Context) error {
+	request, err := b.request(ctx)
+	if err != nil {
+		return err
+	}
+	invocation, err := b.driver.Prepare(ctx, request)
+	if err != nil {
+		return err
+	}
+
+	launch := b.launch
+	if launch.Argv == nil {
+		launch.Argv = []string{cmp.Or(invocation.Program, b.opts.Client)}
+	}
+	launch.Argv = append(launch.Argv, invocation.Args...)
+	launch.Servers = invocation.Servers
+	warn.AddAll(&launch.Report, invocation.Warnings)
+
+	// Who the agent is comes last, so that no driver can change it.
+	env := map[string]string{}
+	maps.Copy(env, invocation.Env)
+	maps.Copy(env, launch.Env)
+	launch.Env = env
+	return b.userEnv.SaveReplaced(launch.StateDir, env)
+}
+
+// request gathers what the earlier steps have decided.
+func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, err error) {
+	request = drivers.Request{
+		Dir:             b.wt.Path,
+		MainDir:         b.mainCheckout(),
+		RepoRoot:        b.Root(),
+		StateDir:        b.launch.StateDir,
+		ConfigDirShared: b.opts.ConfigDir == PerRole,
+		Env:             slices.Clone(b.userEnv),
+		AgentEnv:        maps.Clone(b.launch.Env),
+		Prompt:          b.opts.Prompt,
+		Args:            slices.Clone(b.opts.Args),
+		Headless:        b.opts.Headless,
+		Unattended:      b.opts.Unattended,
+		PermissionMode:  b.opts.PermissionMode,
+		AllowedCommands: b.allowedCommands,
+		Servers:         b.servers,
+		Found:           b.found,
+		Access:          b.access,
+		Gate:            b.gate,
+	}
+	for _, exempt := range b.opts.Exempt {
+		request.Exempt = append(request.Exempt, exempt.Name)
+	}
+	request.ConfigDir, err = b.chooseConfigDir(ctx)
+	if err != nil {
+		return request, err
+	}
+
+	fitsInArgument := len(b.opts.Prompt) <= longestPrompt && !strings.ContainsRune(b.opts.Prompt, 0)
+	if fitsInArgument {
+		return request, nil
+	}
+	request.PromptFile = b.launch.dir.File("prompt.md")
+	request.Prompt = "Your task is in the file " + request.PromptFile + " . Read all of it, then carry it out."
+	return request, state.WriteFile(request.PromptFile, []byte(b.opts.Prompt))
+}
+
+func (b *launchBuilder) allowedCommands() ([]string, error) {
+	commands := b.config.Agent.AllowedCommands
+	if len(commands) == 0 {
+		return nil, nil
+	}
+	trusted, err := b.mayUseConfig("allowed commands", &b.launch.Report)
+	if !trusted {
+		return nil, err
+	}
+	return slices.Clone(commands), nil
+}
