@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,17 +11,25 @@ import (
 	"unicode/utf8"
 
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 )
 
-const longestTitle, longestBody = 1000, 4 << 20
+// The limits on a ticket's text, in bytes, and on its slug, in characters.
+const (
+	longestTitle = 1000
+	longestBody  = 4 << 20
+	longestSlug  = 30
+)
 
 // Board holds the rules that tickets follow in every [Store].
-type Board struct{ store Store }
+type Board struct {
+	store Store
+	// site is where this board runs. Only a foreman's board knows its clone.
+	site func() Site
+}
 
 // NewBoard returns a board over store.
-func NewBoard(store Store) *Board { return &Board{store} }
+func NewBoard(store Store) *Board { return &Board{store: store, site: siteOf("")} }
 
 func checkText(title, body string) error {
 	switch {
@@ -37,9 +44,11 @@ func checkText(title, body string) error {
 }
 
 func slugOf(title string) string {
-	words := strings.FieldsFunc(strings.ToLower(title), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	words := strings.FieldsFunc(strings.ToLower(title), isSeparator)
 	slug := []rune(strings.Join(words, "-"))
-	return cmp.Or(strings.TrimRight(string(slug[:min(len(slug), 30)]), "-"), "ticket")
+	slug = slug[:min(len(slug), longestSlug)]
+	return cmp.Or(strings.TrimRight(string(slug), "-"), "ticket")
 }
 
 // Create puts a ticket in the backlog.
@@ -72,8 +81,10 @@ type Listing struct {
 // List returns the tickets that filter picks. A nil filter picks all.
 func (b *Board) List(ctx context.Context, filter *Filter) (Listing, error) {
 	filter = cmp.Or(filter, &Filter{})
-	if err := cmp.Or(filter.Status, Backlog).validate(); err != nil {
-		return Listing{}, err
+	if filter.Status != "" {
+		if err := filter.Status.validate(); err != nil {
+			return Listing{}, err
+		}
 	}
 	list := Listing{Tickets: []Ticket{}}
 	all, err := b.store.List(ctx)
@@ -84,15 +95,37 @@ func (b *Board) List(ctx context.Context, filter *Filter) (Listing, error) {
 	}
 	words := strings.Fields(strings.ToLower(filter.Query))
 	for _, t := range all {
-		lacks := func(word string) bool { return !strings.Contains(strings.ToLower(t.ID+" "+t.Title+" "+t.Body), word) }
-		if cmp.Or(filter.Status, t.Status) == t.Status && !slices.ContainsFunc(words, lacks) {
+		statusMatches := filter.Status == "" || filter.Status == t.Status
+		if statusMatches && t.containsAll(words) {
 			list.Tickets = append(list.Tickets, t)
 		}
 	}
-	slices.SortFunc(list.Tickets, func(a, b Ticket) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(list.Tickets, oldestFirst)
 	return list, nil
 }
 
+func oldestFirst(a, b Ticket) int {
+	if a.Created.Equal(b.Created) {
+		return cmp.Compare(a.ID, b.ID)
+	}
+	return a.Created.Compare(b.Created)
+}
+
+// containsAll takes words in lower case.
+func (t Ticket) containsAll(words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	text := strings.ToLower(t.ID + " " + t.Title + " " + t.Body)
+	for _, word := range words {
+		if !strings.Contains(text, word) {
+			return false
+		}
+	}
+	return true
+}
+
+// update changes a ticket in the store, and returns it as it was stored.
 func (b *Board) update(ctx context.Context, id string, change func(*Ticket) error) (updated Ticket, err error) {
 	err = b.store.Update(ctx, id, func(t *Ticket) error {
 		if err := change(t); err != nil {
@@ -111,74 +144,44 @@ type Edit struct{ Title, Body *string }
 // Update changes a ticket's text.
 func (b *Board) Update(ctx context.Context, id string, edit Edit) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
-		t.Title, t.Body = *cmp.Or(edit.Title, &t.Title), *cmp.Or(edit.Body, &t.Body)
+		if edit.Title != nil {
+			t.Title = *edit.Title
+		}
+		if edit.Body != nil {
+			t.Body = *edit.Body
+		}
 		return checkText(t.Title, t.Body)
 	})
 }
 
 // Move sets a ticket's status, and runs no hook.
 func (b *Board) Move(ctx context.Context, id string, status Status) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error { t.move(status); return status.validate() })
+	return b.update(ctx, id, func(t *Ticket) error {
+		t.move(status)
+		return status.validate()
+	})
 }
 
+// move sets the status, and the times that go with it.
 func (t *Ticket) move(status Status) {
-	switch now := time.Now().UTC(); status {
-	case t.Status:
-	case Backlog:
-		t.Started, t.Finished = time.Time{}, time.Time{}
-	case Progress:
-		t.Started, t.Finished = cmp.Or(t.Started, now), time.Time{}
-	default:
-		t.Finished = now
+	if status == t.Status {
+		return
 	}
 	t.Status = status
+	t.Finished = time.Time{}
+	now := time.Now().UTC()
+	switch status {
+	case Backlog:
+		t.Started = time.Time{}
+	case Progress:
+		t.Started = cmp.Or(t.Started, now)
+	case Done:
+		t.Finished = now
+	}
 }
 
 // Delete deletes a ticket. Its worktree and branch stay.
 func (b *Board) Delete(ctx context.Context, id string) error { return b.store.Delete(ctx, id) }
-
-// Claim gives a ticket to one holder and puts it in progress. Everyone else
-// gets a [ConflictError] until the holder releases it.
-func (b *Board) Claim(ctx context.Context, id, holder string) (Ticket, error) {
-	return b.claim(ctx, id, &Claim{Holder: holder})
-}
-
-func (b *Board) claim(ctx context.Context, id string, claim *Claim) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error {
-		if t.Claim.live() && t.Claim.Holder != claim.Holder {
-			return &ConflictError{id, t.Claim.Holder}
-		}
-		t.Claim = claim
-		return t.begin()
-	})
-}
-
-// Release gives up a claim if holder still has it, so that undoing a failed
-// start never undoes a later winner. The status stays.
-func (b *Board) Release(ctx context.Context, id, holder string) error {
-	return b.release(ctx, id, holder, "")
-}
-
-func (b *Board) release(ctx context.Context, id, holder string, backTo Status) error {
-	_, err := b.update(ctx, id, func(t *Ticket) error {
-		if t.Claim != nil && t.Claim.Holder == holder {
-			t.Claim = nil
-			t.move(cmp.Or(backTo, t.Status))
-		}
-		return nil
-	})
-	return err
-}
-
-// ownClaim lapses if this process dies.
-func ownClaim(holder string) *Claim {
-	self, _ := proc.Identify(os.Getpid())
-	return &Claim{holder, self.PID, self.Start}
-}
-
-func (c *Claim) live() bool {
-	return c != nil && (c.PID == 0 || proc.ID{PID: c.PID, Start: c.Start}.Alive())
-}
 
 func (t *Ticket) checkOpen() error {
 	if t.Status == Done {
@@ -201,23 +204,15 @@ func (b *Board) pickup(ctx context.Context, id string) (Ticket, error) {
 
 func (b *Board) submit(ctx context.Context, id string, report Report) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
-		if t.Report = &report; strings.TrimSpace(report.Summary) == "" {
+		t.Report = &report
+		if strings.TrimSpace(report.Summary) == "" {
 			return fault.Errorf(ErrInvalid, "a report needs a summary")
 		}
 		return t.checkOpen()
 	})
 }
 
-// addSession hands the claim from the spawning process to its session.
-func (b *Board) addSession(ctx context.Context, id string, s SessionRef) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error {
-		if t.Claim != nil && t.Claim.Holder != s.ID {
-			return &ConflictError{id, t.Claim.Holder}
-		}
-		t.Claim, t.Sessions = &Claim{Holder: s.ID}, append(t.Sessions, s)
-		return nil
-	})
-}
+const approvalHolder = "approval"
 
 // beginApproval lets one approval through at a time, with no lock held while
 // its hooks run. A ticket that is done already comes back as it is.
@@ -226,10 +221,10 @@ func (b *Board) beginApproval(ctx context.Context, id string) (Ticket, error) {
 		switch {
 		case t.Status == Backlog:
 			return fault.Hint(fault.Errorf(ErrInvalid, "ticket %s is not in progress", id), "Pick it up first.")
-		case t.Approval.live():
-			return fault.Hint(&ConflictError{id, "another approval"}, "Wait for that approval, then read the ticket.")
+		case b.stands(t.Approval):
+			return fault.Hint(conflict(id, "another approval"), "Wait for that approval, then read the ticket.")
 		case t.Status == Progress:
-			t.Approval = ownClaim("approval")
+			t.Approval = b.processClaim(approvalHolder)
 		}
 		return nil
 	})
@@ -237,7 +232,8 @@ func (b *Board) beginApproval(ctx context.Context, id string) (Ticket, error) {
 
 func (b *Board) endApproval(ctx context.Context, id string, passed bool) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
-		if t.Approval = nil; passed {
+		t.Approval = nil
+		if passed {
 			t.move(Done)
 		}
 		return nil

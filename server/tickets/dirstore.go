@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
@@ -20,12 +19,25 @@ func NewDirStore(dir string) Store { return dirStore(dir) }
 
 type dirStore string
 
-var ticketFormat = state.Format[Ticket]{Version: 1, Durable: true}
+// ticketFormat stores a ticket as version 2 once a claim names a site. A program
+// that knows only version 1 would drop the site, and take a live holder for dead.
+var ticketFormat = state.Format[Ticket]{Version: 2, Durable: true, VersionOf: func(t Ticket) int {
+	for _, claim := range []*Claim{t.Claim, t.Approval} {
+		if claim != nil && claim.Site != (Site{}) {
+			return 2
+		}
+	}
+	return 1
+}}
+
+// longestID keeps a file's name within the system's limit.
+const longestID = 100
 
 func (d dirStore) path(id string) string { return filepath.Join(string(d), id+".json") }
 
+// checkID refuses an id that would name a file other than a ticket's.
 func checkID(id string) error {
-	if id == "" || len(id) > 100 || strings.HasPrefix(id, ".") || strings.ContainsAny(id, "/\x00") {
+	if id == "" || len(id) > longestID || strings.HasPrefix(id, ".") || strings.ContainsAny(id, "/\x00") {
 		return fault.Errorf(ErrNotFound, "there is no ticket %.100q", id)
 	}
 	return nil
@@ -60,29 +72,39 @@ func (d dirStore) Get(_ context.Context, id string) (Ticket, error) {
 	t, err := ticketFormat.Read(d.path(id))
 	if errors.Is(err, fs.ErrNotExist) {
 		return t, fault.Errorf(ErrNotFound, "there is no ticket %q", id)
-	} else if err == nil && (t.ID != id || t.Status.validate() != nil) {
+	}
+	if err == nil && (t.ID != id || t.Status.validate() != nil) {
 		return t, fault.Errorf(ErrDamaged, "%s is damaged: its id or its status is wrong", d.path(id))
 	}
 	return t, err
 }
 
+// List reads on every core, since decoding is most of its time.
 func (d dirStore) List(ctx context.Context) ([]Ticket, error) {
 	ids := state.Names(string(d), ".json")
-	all, damaged := make([]Ticket, len(ids)), make([]error, len(ids))
-	var readers sync.WaitGroup
-	for first, step := 0, runtime.GOMAXPROCS(0); first < min(step, len(ids)); first++ {
-		readers.Go(func() {
-			for i := first; i < len(ids); i += step {
-				if t, err := d.Get(ctx, ids[i]); err == nil {
-					all[i] = t
-				} else if !errors.Is(err, ErrNotFound) {
-					damaged[i] = fault.Errorf(ErrDamaged, "%w", err)
-				}
+	tickets := make([]Ticket, len(ids))
+	errs := make([]error, len(ids))
+	readers := runtime.GOMAXPROCS(0)
+	var reading sync.WaitGroup
+	for reader := range readers {
+		reading.Go(func() {
+			for i := reader; i < len(ids); i += readers {
+				tickets[i], errs[i] = d.Get(ctx, ids[i])
 			}
 		})
 	}
-	readers.Wait()
-	return slices.DeleteFunc(all, func(t Ticket) bool { return t.ID == "" }), fault.Join(damaged...)
+	reading.Wait()
+
+	readable := make([]Ticket, 0, len(ids))
+	var damaged []error
+	for i, err := range errs {
+		if err == nil {
+			readable = append(readable, tickets[i])
+		} else if !errors.Is(err, ErrNotFound) { // It may have been deleted since the listing.
+			damaged = append(damaged, fault.Errorf(ErrDamaged, "%w", err))
+		}
+	}
+	return readable, fault.Join(damaged...)
 }
 
 func (d dirStore) Update(ctx context.Context, id string, change func(*Ticket) error) error {

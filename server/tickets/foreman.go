@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -43,21 +44,30 @@ type Foreman struct {
 	board    *Board
 	sessions *sessions.Manager
 	hooks    HookRunner
-	command  []string
-	// needsCommand means that [Job] could not stand in for this foreman.
-	needsCommand bool
+	// serverCommand is [Options.ServerCommand].
+	serverCommand []string
+	// jobCannotServe means that the host has a store or hooks of its own, which
+	// [Job] would know nothing of.
+	jobCannotServe bool
+	// storeMayBeShared means that other clones may have the same tickets.
+	storeMayBeShared bool
 }
 
 // NewForeman returns a project's foreman.
 func NewForeman(project *workspace.Project, opts *Options) *Foreman {
-	o := *cmp.Or(opts, &Options{})
-	needsCommand := o.ServerCommand == nil && (o.Store != nil || o.Hooks != nil)
-	if o.Store == nil {
-		o.Store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
+	opts = cmp.Or(opts, &Options{})
+	store := opts.Store
+	if store == nil {
+		store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
 	}
 	return &Foreman{
-		project: project, board: NewBoard(o.Store), sessions: cmp.Or(o.Sessions, sessions.New(project, nil)),
-		hooks: cmp.Or[HookRunner](o.Hooks, project), command: o.ServerCommand, needsCommand: needsCommand,
+		project:          project,
+		board:            &Board{store: store, site: siteOf(project.Root())},
+		sessions:         cmp.Or(opts.Sessions, sessions.New(project, nil)),
+		hooks:            cmp.Or[HookRunner](opts.Hooks, project),
+		serverCommand:    opts.ServerCommand,
+		jobCannotServe:   opts.Store != nil || opts.Hooks != nil,
+		storeMayBeShared: opts.Store != nil,
 	}
 }
 
@@ -88,6 +98,7 @@ func (f *Foreman) Submit(ctx context.Context, id string, report Report) (Outcome
 	return f.thenHooks(ctx, hooks.OnSubmit, func() (Ticket, error) { return f.board.submit(ctx, id, report) })
 }
 
+// thenHooks takes a step, and then runs hooks that cannot undo it.
 func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() (Ticket, error)) (Outcome, error) {
 	if err := f.hooks.CheckHooks(event); err != nil {
 		return Outcome{}, err
@@ -98,28 +109,38 @@ func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() 
 	}
 	out, _, err := f.runHooks(ctx, event, t, "")
 	if err != nil {
-		out.Hooks.Success, out.Warnings = false, append(out.Warnings, err.Error())
+		out.Hooks.Success = false
+		out.Warnings = append(out.Warnings, err.Error())
 	}
 	return out, nil
 }
 
-// runHooks runs them in the ticket's worktree or, for a ticket that was never
-// spawned, in the current one.
+// runHooks runs an event's hooks in the ticket's worktree, and returns that too.
 func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, t Ticket, message string) (out Outcome, wt worktree.Worktree, err error) {
 	out.Ticket = t
-	if len(t.Sessions) == 0 {
-		wt, err = f.project.Current(ctx)
-	} else if wt, err = f.project.Find(ctx, t.Sessions[len(t.Sessions)-1].Path); errors.Is(err, worktree.ErrNotFound) {
-		wt, err = f.project.Find(ctx, t.branch()) // it has moved
-	}
+	wt, err = f.worktreeOf(ctx, t)
 	if err != nil {
 		return out, wt, err
 	}
 	report, err := f.hooks.RunHooks(ctx, event, wt, &workspace.HookOptions{
 		Vars: hooks.Vars{"ticket_id": t.ID, "ticket_slug": t.Slug, "ticket_title": t.Title, "commit_message": message},
 	})
-	out.Hooks, out.Warnings = *cmp.Or(report.Hooks, &worktree.HookReport{Success: err == nil}), report.Warnings
+	out.Hooks = *cmp.Or(report.Hooks, &worktree.HookReport{Success: err == nil})
+	out.Warnings = report.Warnings
 	return out, wt, err
+}
+
+// worktreeOf returns the ticket's worktree or, for a ticket that was never
+// spawned, the current one.
+func (f *Foreman) worktreeOf(ctx context.Context, t Ticket) (worktree.Worktree, error) {
+	if len(t.Sessions) == 0 {
+		return f.project.Current(ctx)
+	}
+	wt, err := f.project.Find(ctx, t.lastSession().Path)
+	if errors.Is(err, worktree.ErrNotFound) {
+		return f.project.Find(ctx, t.branch()) // It has moved.
+	}
+	return wt, err
 }
 
 // Approve runs on_approve, lands the work if the project's tickets.merge says
@@ -140,23 +161,31 @@ func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Ou
 		out.Ticket, endErr = f.board.endApproval(context.WithoutCancel(ctx), id, passed)
 		err = fault.Join(err, endErr)
 	}()
+	stopRenewing := f.renewMeanwhile(ctx, id, approvalHolder)
+	defer stopRenewing()
+
 	out, wt, err := f.runHooks(ctx, hooks.OnApprove, t, commitMessage)
-	if strategy := f.project.Config().Tickets.Merge; err == nil && strategy != "" {
+	strategy := f.project.Config().Tickets.Merge
+	if err == nil && strategy != "" {
 		out.Merged, err = f.land(ctx, wt, worktree.MergeOptions{Strategy: strategy, Message: commitMessage, RequireClean: true})
 	}
 	passed = err == nil
 	return out, err
 }
 
+// landAttempts is how often a merge is tried when other merges keep moving its target.
+const landAttempts = 3
+
 func (f *Foreman) land(ctx context.Context, wt worktree.Worktree, opts worktree.MergeOptions) (*worktree.Merged, error) {
 	if wt.Branch == "" {
 		return nil, fault.Hint(fault.Errorf(ErrInvalid, "%s is not on a branch, so there is nothing to land", wt.Path), "Put the work on the ticket's branch.")
 	}
-	for attempt := 0; ; attempt++ {
+	for attempt := 1; ; attempt++ {
 		merged, err := f.project.Merge(ctx, wt.Branch, &opts)
 		if err == nil {
 			return &merged, nil
-		} else if !errors.Is(err, worktree.ErrMoved) || attempt == 2 {
+		}
+		if !errors.Is(err, worktree.ErrMoved) || attempt == landAttempts {
 			return nil, err
 		}
 	}
@@ -164,14 +193,31 @@ func (f *Foreman) land(ctx context.Context, wt worktree.Worktree, opts worktree.
 
 // Delete deletes a ticket, unless an agent is working on it.
 func (f *Foreman) Delete(ctx context.Context, id string) error {
-	if t, err := f.board.Get(ctx, id); err == nil && t.Status != Done {
-		if busy, err := f.busy(ctx, t); err != nil {
-			return err
-		} else if busy {
-			return &ConflictError{id, t.Claim.Holder}
-		}
+	t, err := f.board.Get(ctx, id)
+	if errors.Is(err, ErrDamaged) || err == nil && t.Status == Done {
+		return f.board.Delete(ctx, id)
 	}
-	return f.board.Delete(ctx, id)
+	if err != nil {
+		return err
+	}
+	holder, err := f.holderOf(ctx, t)
+	if err != nil {
+		return err
+	}
+	if holder != nobody {
+		return f.board.heldError(t)
+	}
+
+	// The claim keeps a spawn from starting between that look and the delete.
+	claim := f.board.processClaim("delete-" + state.NewID())
+	_, err = f.board.update(ctx, id, func(stored *Ticket) error { return f.board.take(stored, claim, t.Claim) })
+	if err != nil {
+		return err
+	}
+	if err := f.board.Delete(ctx, id); err != nil {
+		return fault.Join(err, f.board.Release(context.WithoutCancel(ctx), id, claim.Holder))
+	}
+	return nil
 }
 
 // SessionsOf returns a ticket's sessions as they are now, oldest first.

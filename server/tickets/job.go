@@ -18,6 +18,7 @@ import (
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // handover is what the host gave in Go, and the ticket server's process would
@@ -27,6 +28,21 @@ type handover struct {
 	Policy *roles.Config                `json:"policy,omitempty"`
 	Hooks  map[hooks.Event][]hooks.Hook `json:"hooks,omitempty"`
 	Events map[hooks.Event]hooks.Spec   `json:"events,omitempty"`
+	// Clients names those that the host has drivers for, and that the settings may
+	// therefore name.
+	Clients []string `json:"clients,omitempty"`
+}
+
+var handoverFormat = state.Format[handover]{Version: 1}
+
+// hostsClient is a client whose driver is in the host's process. A ticket server
+// starts no agents, so it needs only the name.
+type hostsClient string
+
+func (c hostsClient) Client() mcpcfg.Client { return mcpcfg.Client{Name: string(c), Title: string(c)} }
+
+func (c hostsClient) Prepare(context.Context, drivers.Request) (drivers.Invocation, error) {
+	return drivers.Invocation{}, fault.Errorf(drivers.ErrInvalid, "only the host can start %s", string(c))
 }
 
 func writeHandover(file string, opts workspace.Options) error {
@@ -34,15 +50,27 @@ func writeHandover(file string, opts workspace.Options) error {
 	if opts.Policy != nil {
 		given.Policy = new(opts.Policy.Config())
 	}
-	return state.Write(file, given)
+	for _, driver := range opts.Drivers {
+		given.Clients = append(given.Clients, driver.Client().Name)
+	}
+	return handoverFormat.Write(file, given)
 }
 
 func readHandover(file string, opts *workspace.Options) error {
 	if file == "" {
 		return nil
 	}
-	given, err := state.Read[handover](file)
-	if opts.Config, opts.Hooks, opts.Events = given.Config, given.Hooks, given.Events; err == nil && given.Policy != nil {
+	given, err := handoverFormat.Read(file)
+	if err != nil {
+		return err
+	}
+	opts.Config = given.Config
+	opts.Hooks = given.Hooks
+	opts.Events = given.Events
+	for _, name := range given.Clients {
+		opts.Drivers = append(opts.Drivers, hostsClient(name))
+	}
+	if given.Policy != nil {
 		opts.Policy, err = roles.New(*given.Policy, nil)
 	}
 	return err
@@ -53,7 +81,8 @@ func Job() workspace.Job {
 	return workspace.Job{Name: "tickets", Run: func(ctx context.Context, args []string) error {
 		var opts workspace.Options
 		flags := flag.NewFlagSet("tickets", flag.ContinueOnError)
-		id, dir := flags.String("ticket", workspace.TicketFromEnv(nil), "the ticket's id"), flags.String("repo", ".", "the ticket's worktree")
+		id := flags.String("ticket", workspace.TicketFromEnv(nil), "the ticket's id")
+		dir := flags.String("repo", ".", "the ticket's worktree")
 		file := flags.String("handover", "", "the host's own settings")
 		flags.StringVar(&opts.ConfigFile, "config", "", "the settings file")
 		flags.BoolVar(&opts.NoHooks, "no-hooks", false, "skip the project's hooks")
@@ -76,22 +105,26 @@ func Job() workspace.Job {
 // ticketServer names the ticket twice, so that a lost variable never turns a
 // worker into an architect.
 func (f *Foreman) ticketServer(ctx context.Context, id string, wt worktree.Worktree) (s mcpcfg.Server, err error) {
-	opts, args := f.project.Options(), []string{"--ticket", id, "--repo", wt.Path}
+	opts := f.project.Options()
+	args := []string{"--ticket", id, "--repo", wt.Path}
 	if opts.ConfigFile != "" {
 		args = append(args, "--config", f.project.ConfigFile())
 	}
 	if opts.NoHooks {
 		args = append(args, "--no-hooks")
 	}
-	argv := slices.Concat(f.command, args)
-	if f.command == nil {
-		if argv, err = f.jobCommand(ctx, wt, args); err != nil {
+	argv := slices.Concat(f.serverCommand, args)
+	if f.serverCommand == nil {
+		argv, err = f.jobCommand(ctx, wt, args)
+		if err != nil {
 			return s, err
 		}
 	}
-	env := map[string]string{"COPPICE_TICKET_ID": id, "CORTEX_TICKET_ID": id}
-	if dir := environ.Env(opts.Env).Get("XDG_CONFIG_HOME"); dir != "" { // where trust is kept, and Codex passes on little
-		env["XDG_CONFIG_HOME"] = dir
+	env := map[string]string{environ.Ticket: id, environ.CortexTicket: id}
+	// The user's approvals are kept there, and Codex would not pass the variable on.
+	configHome := environ.Env(opts.Env).Get("XDG_CONFIG_HOME")
+	if configHome != "" {
+		env["XDG_CONFIG_HOME"] = configHome
 	}
 	return mcpcfg.Server{Name: ServerName, Command: argv[0], Args: argv[1:], Env: env}, nil
 }
@@ -99,7 +132,8 @@ func (f *Foreman) ticketServer(ctx context.Context, id string, wt worktree.Workt
 // jobCommand also tries the command, since a client would hide its failure and
 // leave an agent that cannot finish.
 func (f *Foreman) jobCommand(ctx context.Context, wt worktree.Worktree, args []string) ([]string, error) {
-	opts, file := f.project.Options(), filepath.Join(wt.StateDir(), "handover.json")
+	opts := f.project.Options()
+	file := filepath.Join(wt.StateDir(), "handover.json")
 	if err := writeHandover(file, opts); err != nil {
 		return nil, err
 	}

@@ -93,17 +93,34 @@ type Claim struct {
 	// claim should end with that process.
 	PID   int    `json:"pid,omitempty"`
 	Start string `json:"start,omitempty"`
+	// Site is where the holder runs. Only a [Foreman] there can see that it has
+	// died. A host's own claim has no site.
+	Site Site `json:"site,omitzero"`
+	// Expires is when other sites may take the ticket, unless the claim's own site
+	// has renewed it by then.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Site is one clone on one machine.
+type Site struct {
+	// Machine is the host name and a short digest of the machine's id.
+	Machine string `json:"machine"`
+	// Clone is the repository's path there.
+	Clone string `json:"clone"`
 }
 
 // ConflictError is a ticket that another holder has. It matches [ErrConflict].
 type ConflictError struct{ ID, Holder string }
+
+func conflict(id, holder string) error { return &ConflictError{ID: id, Holder: holder} }
 
 func (e *ConflictError) Error() string { return "ticket " + e.ID + " is held by " + e.Holder }
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
 //go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner
 
-// Store keeps tickets and knows no rules. An unknown id is [ErrNotFound]. The
+// Store keeps tickets, with every field, and knows no rules.
+// An unknown id is [ErrNotFound]. The
 // ticketstest package checks an implementation.
 type Store interface {
 	// Create refuses an id that exists with [ErrConflict].

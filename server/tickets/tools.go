@@ -11,6 +11,7 @@ import (
 	"github.com/coppice/coppice/server/sessions"
 )
 
+// The tools' inputs and outputs.
 type (
 	idInput struct {
 		ID string `json:"id"`
@@ -57,7 +58,8 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 	list := func(ctx context.Context, filter Filter) (Listing, error) {
 		listing, err := f.board.List(ctx, &filter)
 		for i := range listing.Tickets {
-			listing.Tickets[i].Body, listing.Tickets[i].Report = "", nil
+			listing.Tickets[i].Body = ""
+			listing.Tickets[i].Report = nil
 		}
 		return listing, err
 	}
@@ -73,7 +75,7 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 		})
 	server.AddTool(srv, tool("updateTicket", server.Destructive(), "Replace a ticket's title or body."),
 		func(ctx context.Context, in updateInput) (Ticket, error) {
-			return f.board.Update(ctx, in.ID, Edit{in.Title, in.Body})
+			return f.board.Update(ctx, in.ID, Edit{Title: in.Title, Body: in.Body})
 		})
 	server.AddTool(srv, tool("deleteTicket", server.Destructive(), "Delete a ticket that no agent is working on. Its worktree stays."),
 		func(ctx context.Context, in idInput) (idInput, error) { return in, f.Delete(ctx, in.ID) })
@@ -87,25 +89,38 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 		})
 	server.AddTool(srv, tool("getSessionStatus", server.ReadOnly(), "See whether agents are still running. The id is a ticket's or a session's."),
 		func(ctx context.Context, in idInput) (sessionList, error) {
-			if s, err := f.sessions.Get(ctx, in.ID); !errors.Is(err, sessions.ErrNotFound) {
-				return sessionList{[]sessions.Session{s}}, err
+			s, err := f.sessions.Get(ctx, in.ID)
+			if !errors.Is(err, sessions.ErrNotFound) {
+				return sessionList{Sessions: []sessions.Session{s}}, err
 			}
 			all, err := f.SessionsOf(ctx, in.ID)
-			return sessionList{append([]sessions.Session{}, all...)}, err
+			return sessionList{Sessions: append([]sessions.Session{}, all...)}, err
 		})
 }
 
 // AddTicketTools adds the tools of the agent that works on one ticket. They
-// take no id, so they cannot touch another.
+// take no id, so they cannot touch another. While the agent is connected, the
+// server also renews its claim.
 func AddTicketTools(srv *mcp.Server, f *Foreman, id string) {
+	srv.AddReceivingMiddleware(f.renewWhileConnected(id))
+	whileOurs := func(ctx context.Context, step func() (Outcome, error)) (Outcome, error) {
+		if err := f.checkNotTakenOver(ctx, id); err != nil {
+			return Outcome{}, err
+		}
+		return step()
+	}
 	server.AddTool(srv, tool("readTicket", server.ReadOnly(), "Read your ticket."),
 		func(ctx context.Context, _ struct{}) (Ticket, error) { return f.board.Get(ctx, id) })
 	server.AddTool(srv, tool("pickupTicket", server.Additive(), "Call this before you start on your ticket."),
-		func(ctx context.Context, _ struct{}) (Outcome, error) { return f.Pickup(ctx, id) })
+		func(ctx context.Context, _ struct{}) (Outcome, error) {
+			return whileOurs(ctx, func() (Outcome, error) { return f.Pickup(ctx, id) })
+		})
 	server.AddTool(srv, tool("submitReport", server.Additive(), "Report what you did, once the work is done."),
-		func(ctx context.Context, in Report) (Outcome, error) { return f.Submit(ctx, id, in) })
+		func(ctx context.Context, in Report) (Outcome, error) {
+			return whileOurs(ctx, func() (Outcome, error) { return f.Submit(ctx, id, in) })
+		})
 	server.AddTool(srv, tool("approve", server.Destructive(), "Run the project's checks and close your ticket. If a check fails, mend what it reports and call this again."),
 		func(ctx context.Context, in approveInput) (Outcome, error) {
-			return f.Approve(ctx, id, in.CommitMessage)
+			return whileOurs(ctx, func() (Outcome, error) { return f.Approve(ctx, id, in.CommitMessage) })
 		})
 }

@@ -26,6 +26,15 @@ type Worked struct {
 	Unfinished []string `json:"unfinished"`
 }
 
+const (
+	// workPoll is how often [Foreman.Work] looks at the board.
+	workPoll = 250 * time.Millisecond
+	// approvalGrace is how long an agent may run on after its ticket is done. It
+	// called approve itself, and stopping it at once would cut off the reply.
+	approvalGrace = 2 * time.Second
+)
+
+// run is one [Foreman.Work] in progress.
 type run struct {
 	*Foreman
 	WorkOptions
@@ -37,22 +46,33 @@ type run struct {
 
 // Work drains the backlog. Cancelling ctx leaves the agents running, and the
 // next Work carries on with them. It gives each ticket one agent, also one
-// whose agent from an earlier run has died.
+// whose agent from an earlier run has died. It leaves alone, and does not wait
+// for, the tickets that the host or another clone has claimed.
 func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
-	r := &run{f, *cmp.Or(opts, &WorkOptions{}), Worked{[]string{}, []string{}}, map[string]bool{}, map[string]bool{}}
-	if r.Unattended, r.Agents = true, max(r.Agents, 1); r.Progress == nil {
+	r := &run{
+		Foreman:     f,
+		WorkOptions: *cmp.Or(opts, &WorkOptions{}),
+		Worked:      Worked{Done: []string{}, Unfinished: []string{}}, // [] in JSON, not null
+		watched:     map[string]bool{},
+		ended:       map[string]bool{},
+	}
+	r.Unattended = true
+	r.Agents = max(r.Agents, 1)
+	if r.Progress == nil {
 		r.Progress = func(Ticket, string) {}
 	}
 	for {
-		if busy, err := r.round(ctx); err != nil || !busy {
+		more, err := r.round(ctx)
+		if err != nil || !more {
 			return r.Worked, err
 		}
-		if err := pause.For(ctx, 250*time.Millisecond); err != nil {
+		if err := pause.For(ctx, workPoll); err != nil {
 			return r.Worked, err
 		}
 	}
 }
 
+// round looks at each ticket once, and starts as many agents as there is room for.
 func (r *run) round(ctx context.Context) (more bool, err error) {
 	list, err := r.board.List(ctx, nil)
 	if err != nil {
@@ -62,28 +82,33 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	running := 0
 	for _, t := range list.Tickets {
 		// A ticket in progress that no agent ever had is some person's.
-		if r.ended[t.ID] || t.Status != Backlog && t.Claim == nil && len(t.Sessions) == 0 {
+		isAPersons := t.Status != Backlog && t.Claim == nil && len(t.Sessions) == 0
+		if r.ended[t.ID] || isAPersons {
 			continue
 		}
-		busy, err := r.busy(ctx, t)
-		switch {
-		case err != nil:
+		holder, err := r.holderOf(ctx, t)
+		if err != nil {
 			return false, err
-		case busy && t.Claim.PID == 0 && len(t.Sessions) == 0: // the host's own claim
-		case busy && (t.Status != Done || time.Since(t.Finished) < 2*time.Second): // time to read the approval's answer
-			if running++; !r.watched[t.ID] {
-				r.watched[t.ID] = true
-				r.Progress(t, "running")
-			}
-		case r.watched[t.ID] || busy:
-			if err := r.finish(ctx, t.ID); err != nil {
-				return false, err
-			}
+		}
+		mayRunOn := t.Status != Done || time.Since(t.Finished) < approvalGrace
+		switch {
+		case holder == outsider:
+			// This run neither starts it nor waits for it.
+		case holder == agentHere && mayRunOn:
+			running++
+			err = r.watch(ctx, t)
+		case holder == agentHere || r.watched[t.ID]:
+			err = r.finish(ctx, t.ID)
 		case t.Status != Done:
 			waiting = append(waiting, t)
 		}
+		if err != nil {
+			return false, err
+		}
 	}
-	for _, t := range waiting[:min(len(waiting), max(r.Agents-running, 0))] {
+
+	room := max(r.Agents-running, 0)
+	for _, t := range waiting[:min(len(waiting), room)] {
 		if err := r.begin(ctx, t); err != nil {
 			return false, err
 		}
@@ -91,11 +116,22 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	return running+len(waiting) > 0, nil
 }
 
+// watch adopts a ticket whose agent runs, and keeps its claim.
+func (r *run) watch(ctx context.Context, t Ticket) error {
+	if !r.watched[t.ID] {
+		r.watched[t.ID] = true
+		r.Progress(t, "running")
+	}
+	return r.renewIfRunning(ctx, t)
+}
+
 func (r *run) begin(ctx context.Context, t Ticket) error {
 	spawned, err := r.Spawn(ctx, t.ID, &r.SpawnOptions)
-	if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalid) { // another run was quicker
+	anotherWasQuicker := errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalid)
+	if anotherWasQuicker {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	r.watched[t.ID] = true
@@ -113,7 +149,8 @@ func (r *run) finish(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if r.ended[id] = true; t.Status == Done {
+	r.ended[id] = true
+	if t.Status == Done {
 		r.Done = append(r.Done, id)
 		r.Progress(t, "done")
 	} else {
@@ -123,5 +160,5 @@ func (r *run) finish(ctx context.Context, id string) error {
 	if len(t.Sessions) == 0 {
 		return nil
 	}
-	return r.sessions.Stop(ctx, t.Sessions[len(t.Sessions)-1].ID)
+	return r.stopIfHere(ctx, t.lastSession().ID)
 }

@@ -11,6 +11,8 @@ const sampleID = "a1"
 // day is a time in whole seconds, which any database can hold.
 func day(n int) time.Time { return time.Date(2030, 1, n, 3, 4, 5, 0, time.UTC) }
 
+func site(name string) tickets.Site { return tickets.Site{Machine: name, Clone: "/src/" + name} }
+
 // sample has every field set, each to a value of its own.
 func sample() tickets.Ticket {
 	return tickets.Ticket{
@@ -25,8 +27,8 @@ func sample() tickets.Ticket {
 		Finished: day(4),
 		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
 		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5)}},
-		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2"},
-		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1"},
+		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2", Site: site("one"), Expires: day(6)},
+		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1", Site: site("two"), Expires: day(7)},
 	}
 }
 
@@ -42,8 +44,8 @@ func reworked() tickets.Ticket {
 	ticket.Finished = day(14)
 	ticket.Report = &tickets.Report{Summary: "t", Files: []string{"z", "a"}, Decisions: []string{"e"}, ScopeChanges: "none"}
 	ticket.Sessions = append(ticket.Sessions, tickets.SessionRef{ID: "s0", Branch: "c", Path: "/q", GitBase: "def", Started: day(4)})
-	ticket.Claim = &tickets.Claim{Holder: "s0", PID: 8, Start: "3"}
-	ticket.Approval = &tickets.Claim{Holder: "y", PID: 9, Start: "4"}
+	ticket.Claim = &tickets.Claim{Holder: "s0", PID: 8, Start: "3", Site: site("three"), Expires: day(16)}
+	ticket.Approval = &tickets.Claim{Holder: "y", PID: 9, Start: "4", Site: site("four"), Expires: day(17)}
 	return ticket
 }
 

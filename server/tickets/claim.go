@@ -1,0 +1,167 @@
+package tickets
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/host"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/proc"
+)
+
+// A claim with a site lasts for claimTerm. Its site renews it once it is older
+// than renewAfter, and looks every renewPoll. The rest of the term is the margin
+// for clocks that differ, and for a store that is out of reach.
+const (
+	claimTerm  = 10 * time.Minute
+	renewAfter = 2 * time.Minute
+	renewPoll  = 30 * time.Second
+)
+
+// siteOf returns a function that finds this machine's name once, when first asked.
+func siteOf(clone string) func() Site {
+	return sync.OnceValue(func() Site {
+		// Many machines are called localhost, and containers can share an id.
+		name, _ := os.Hostname()
+		if runtime.GOOS == "darwin" {
+			name = "mac" // Its host name changes with the network, and its id is the hardware's.
+		}
+		id, _ := host.HostID()
+		return Site{Machine: fmt.Sprintf("%s-%.4x", name, sha256.Sum256([]byte(id))), Clone: clone}
+	})
+}
+
+// isElsewhere reports whether a claim names a site other than this board's.
+func (b *Board) isElsewhere(c *Claim) bool {
+	if c == nil || c.Site == (Site{}) {
+		return false
+	}
+	here := b.site()
+	return c.Site.Machine != here.Machine || here.Clone != "" && c.Site.Clone != here.Clone
+}
+
+func (c *Claim) hasExpired() bool { return time.Now().After(c.Expires) }
+
+// stands reports whether a claim must be respected, as far as a board can tell.
+// One with no process stands until it is released: only a [Foreman] can see that
+// a session has ended.
+func (b *Board) stands(c *Claim) bool {
+	switch {
+	case c == nil:
+		return false
+	case c.PID == 0:
+		return true
+	case b.isElsewhere(c):
+		return !c.hasExpired() // Its pid means nothing here.
+	}
+	return proc.ID{PID: c.PID, Start: c.Start}.Alive()
+}
+
+// sessionClaim is a claim for an agent at this site.
+func (b *Board) sessionClaim(holder string) *Claim {
+	return &Claim{Holder: holder, Site: b.site(), Expires: time.Now().Add(claimTerm).UTC()}
+}
+
+// processClaim is a claim that lapses if this process dies.
+func (b *Board) processClaim(holder string) *Claim {
+	self := proc.Self()
+	claim := b.sessionClaim(holder)
+	claim.PID = self.PID
+	claim.Start = self.Start
+	return claim
+}
+
+// Claim gives a ticket to one holder and puts it in progress. Everyone else
+// gets a [ConflictError] until the holder releases it.
+func (b *Board) Claim(ctx context.Context, id, holder string) (Ticket, error) {
+	return b.update(ctx, id, func(t *Ticket) error {
+		if err := b.take(t, &Claim{Holder: holder}, nil); err != nil {
+			return err
+		}
+		return t.begin()
+	})
+}
+
+// take gives a ticket to claim. It displaces a claim that stands only if that is
+// lapsed, which the caller has found to be dead, and has not been renewed since.
+func (b *Board) take(t *Ticket, claim, lapsed *Claim) error {
+	isRival := b.stands(t.Claim) && t.Claim.Holder != claim.Holder
+	if isRival && !t.Claim.isStill(lapsed) {
+		return b.heldError(*t)
+	}
+	t.Claim = claim
+	return nil
+}
+
+func (c *Claim) isStill(earlier *Claim) bool {
+	return earlier != nil && c.Holder == earlier.Holder && c.PID == earlier.PID && c.Expires.Equal(earlier.Expires)
+}
+
+// heldError says who has a ticket, and where.
+func (b *Board) heldError(t Ticket) error {
+	held := conflict(t.ID, t.Claim.Holder)
+	if !b.isElsewhere(t.Claim) {
+		return held
+	}
+	site := t.Claim.Site
+	suggestion := "Work on it there, or wait: the claim ends at " + t.Claim.Expires.Format(time.RFC3339) + " unless that clone renews it."
+	return fault.Hint(fault.Errorf(held, "%v, in %s on %s", held, site.Clone, site.Machine), suggestion)
+}
+
+// Release gives up a claim if holder still has it, so that undoing a failed
+// start never undoes a later winner. The status stays.
+func (b *Board) Release(ctx context.Context, id, holder string) error {
+	return b.release(ctx, id, holder, "")
+}
+
+// release also moves the ticket, unless backTo is empty.
+func (b *Board) release(ctx context.Context, id, holder string, backTo Status) error {
+	_, err := b.update(ctx, id, func(t *Ticket) error {
+		if t.Claim != nil && t.Claim.Holder == holder {
+			t.Claim = nil
+			t.move(cmp.Or(backTo, t.Status))
+		}
+		return nil
+	})
+	return err
+}
+
+// addSession hands the claim from the spawning process to its session. It reads
+// the first claim back on the way, and reports whether the store kept its site.
+func (b *Board) addSession(ctx context.Context, id string, s SessionRef) (keptSite bool, err error) {
+	_, err = b.update(ctx, id, func(t *Ticket) error {
+		if t.Claim != nil && t.Claim.Holder != s.ID {
+			return b.heldError(*t)
+		}
+		keptSite = t.Claim == nil || t.Claim.Site == b.site() && !t.Claim.Expires.IsZero()
+		t.Claim = b.sessionClaim(s.ID)
+		t.Sessions = append(t.Sessions, s)
+		return nil
+	})
+	return keptSite, err
+}
+
+// isDue reports whether a claim is this site's, and old enough to be renewed.
+func (b *Board) isDue(c *Claim) bool {
+	return c != nil && c.Site == b.site() && time.Until(c.Expires) < claimTerm-renewAfter
+}
+
+// renew extends holder's claim on a ticket, or on its approval. That is no change
+// to the ticket itself, so its Updated stays.
+func (b *Board) renew(ctx context.Context, id, holder string) error {
+	return b.store.Update(ctx, id, func(t *Ticket) error {
+		for _, claim := range []*Claim{t.Claim, t.Approval} {
+			if b.isDue(claim) && claim.Holder == holder {
+				claim.Expires = time.Now().Add(claimTerm).UTC()
+			}
+		}
+		return nil
+	})
+}
