@@ -53,12 +53,12 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 			continue
 		}
 		if standings[wt.Commit] == nil {
-			standings[wt.Commit] = sync.OnceValues(func() (standing, error) { return r.standingOf(ctx, wt.Commit, targets) })
+			standings[wt.Commit] = sync.OnceValues(func() (standing, error) { return r.compareWithBase(ctx, wt.Commit, targets) })
 		}
 		stand := standings[wt.Commit]
 		group.Go(func() error {
-			wt.Activity = &Activity{Agents: wt.agents()}
-			if err := r.measure(ctx, wt, stand); err != nil {
+			wt.Activity = &Activity{Agents: wt.liveAgents()}
+			if err := r.fillActivity(ctx, wt, stand); err != nil {
 				wt.Activity.Error = err.Error()
 			}
 			return ctx.Err()
@@ -71,7 +71,7 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 	return nil
 }
 
-func (r *Repo) measure(ctx context.Context, wt *Worktree, stand func() (standing, error)) error {
+func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, stand func() (standing, error)) error {
 	a := wt.Activity
 	if !wt.Missing {
 		// The worktrees already keep every core busy.
@@ -92,7 +92,7 @@ func (r *Repo) measure(ctx context.Context, wt *Worktree, stand func() (standing
 	return err
 }
 
-func (r *Repo) standingOf(ctx context.Context, commit string, targets []base) (s standing, err error) {
+func (r *Repo) compareWithBase(ctx context.Context, commit string, targets []base) (s standing, err error) {
 	if commit == "" || len(targets) == 0 {
 		return s, nil
 	}
@@ -113,10 +113,10 @@ func (r *Repo) standingOf(ctx context.Context, commit string, targets []base) (s
 		return s, err
 	}
 	if s.behind > 0 && len(s.changed) > 0 {
-		s.contained, err = r.absorbed(ctx, commit, target, s.changed)
+		s.contained, err = r.changesAppliedTo(ctx, commit, target, s.changed)
 	}
 	if err == nil && !s.contained && len(targets) > 1 {
-		s.contained, err = r.integrated(ctx, commit, targets[1].commit)
+		s.contained, err = r.isIntegrated(ctx, commit, targets[1].commit)
 	}
 	return s, err
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // populate fills a registered worktree.
-func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
+func (r *Repo) populate(ctx context.Context, c *pendingCreate) (err error) {
 	if c.Pooled, err = r.claimSlot(ctx, c); err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 		if err := r.checkLFS(ctx, c.config, c.Commit, &c.Report); err != nil {
 			return err
 		}
-		if err := r.checkout(c.config, r.run.In(c.Path)).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"); err != nil {
+		if err := r.checkoutRunner(c.config, r.run.In(c.Path)).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"); err != nil {
 			return err
 		}
 	}
@@ -36,7 +36,7 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 		}
 	}
 	c.job.Usable = c.Branch != ""
-	if err := r.save(&c.job); err != nil {
+	if err := r.saveJob(&c.job); err != nil {
 		return err
 	}
 	crash.Point("checked out")
@@ -48,7 +48,7 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 	if !r.opts.SkipSubmodules {
 		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(c.parent), &c.Report)
 	}
-	if err := r.inherit(ctx, c); err != nil {
+	if err := r.inheritProjectFiles(ctx, c); err != nil {
 		return err
 	}
 	if err := r.copyIncluded(ctx, c.parent, c.Path, &c.Report); err != nil {
@@ -57,8 +57,8 @@ func (r *Repo) populate(ctx context.Context, c *creation) (err error) {
 	return r.runPostCheckout(ctx, c)
 }
 
-// checkout sets run up to write many files.
-func (r *Repo) checkout(config gitConfig, run git.Runner) git.Runner {
+// checkoutRunner sets run up to write many files.
+func (r *Repo) checkoutRunner(config gitConfig, run git.Runner) git.Runner {
 	if config["checkout.workers"] == "" {
 		run = run.Config("checkout.workers=" + strconv.Itoa(min(max(runtime.NumCPU(), 2), 8)))
 	}
@@ -89,14 +89,14 @@ func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, re
 
 // runPostCheckout runs git's own hook, which --no-checkout skips. A relative
 // hooks path is the main checkout's, as it is for `git worktree add`.
-func (r *Repo) runPostCheckout(ctx context.Context, c *creation) error {
-	dir := filepath.Join(r.common(), "hooks")
+func (r *Repo) runPostCheckout(ctx context.Context, c *pendingCreate) error {
+	dir := filepath.Join(r.commonDir(), "hooks")
 	if custom := c.config["core.hookspath"]; strings.HasPrefix(custom, "~/") {
 		dir = filepath.Join(environ.Env(r.opts.Env).Home(), custom[2:])
 	} else if custom != "" {
-		dir = layout.From(r.home(), custom)
+		dir = layout.From(r.mainDir(), custom)
 	}
-	if !state.Exists(filepath.Join(dir, "post-checkout")) && len(c.config.named("hook", "command")) == 0 {
+	if !state.Exists(filepath.Join(dir, "post-checkout")) && len(c.config.valuesByName("hook", "command")) == 0 {
 		return nil
 	}
 	return r.run.In(c.Path).Config("core.hooksPath="+dir).Run(ctx,

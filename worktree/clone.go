@@ -20,18 +20,18 @@ import (
 // default branch. An empty dir means the repository's name. A failure leaves
 // nothing behind.
 func Clone(ctx context.Context, url, dir string, opts *Options) (_ BareLayout, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &Options{})
 	name := path.Base(strings.ReplaceAll(strings.TrimSuffix(strings.TrimRight(url, "/"), "/.git"), ":", "/"))
 	dir = layout.Real(cmp.Or(dir, strings.TrimSuffix(name, ".git")))
-	if !(view{}).pathFree(dir) {
+	if !(snapshot{}).isPathFree(dir) {
 		return BareLayout{}, fault.Errorf(ErrExists, "%s is taken", dir)
 	}
 	run, err := git.New(environ.Or(opts.Env), cmp.Or(opts.Logger, slog.Default()))
 	if err != nil {
 		return BareLayout{}, err
 	}
-	bare, made := filepath.Join(dir, ".bare"), firstMissing(dir)
+	bare, made := filepath.Join(dir, ".bare"), highestMissingDir(dir)
 	defer func() {
 		if err != nil {
 			err = fault.Join(err, removeTree(bare), os.RemoveAll(filepath.Join(dir, ".git")))

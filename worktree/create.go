@@ -46,8 +46,8 @@ type Created struct {
 	Report
 }
 
-// creation is one create in progress.
-type creation struct {
+// pendingCreate is one create in progress.
+type pendingCreate struct {
 	Created
 	opts   CreateOptions
 	config gitConfig
@@ -62,17 +62,17 @@ type creation struct {
 // remote, or a pull request ("pr:123", as branch pr-123). A branch that has a
 // worktree gives a [CheckedOutError]. A failure leaves nothing behind.
 func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (_ Created, err error) {
-	defer typed(&err)
-	c := &creation{opts: *cmp.Or(opts, &CreateOptions{})}
+	defer wrapFileError(&err)
+	c := &pendingCreate{opts: *cmp.Or(opts, &CreateOptions{})}
 	c.Branch, c.Record = branch, Record{Managed: true, Role: c.opts.Role, Owner: c.opts.Owner}
 	r.recoverJobs(ctx)
-	if err := r.reserve(ctx, c); err != nil {
+	if err := r.reserveCreate(ctx, c); err != nil {
 		return Created{}, err
 	}
-	if err := r.build(ctx, c); err != nil {
-		return Created{}, fault.Join(err, r.abandon(ctx, &c.job))
+	if err := r.buildWorktree(ctx, c); err != nil {
+		return Created{}, fault.Join(err, r.settleJob(ctx, &c.job))
 	}
-	if err := r.finish(&c.job); err != nil {
+	if err := r.finishJob(&c.job); err != nil {
 		return Created{}, err
 	}
 	if c.Pooled || r.opts.Pool > 0 {
@@ -88,7 +88,7 @@ func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (
 	for {
 		wt, err := r.Find(ctx, branch)
 		if err == nil && wt.Branch == branch {
-			return r.reuse(ctx, wt, cmp.Or(opts, &CreateOptions{}).Role)
+			return r.reuseWorktree(ctx, wt, cmp.Or(opts, &CreateOptions{}).Role)
 		}
 		created, err := r.Create(ctx, branch, opts)
 		taken, ok := errors.AsType[*CheckedOutError](err)
@@ -103,7 +103,7 @@ func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (
 	}
 }
 
-func (r *Repo) reuse(ctx context.Context, wt Worktree, role string) (c Created, err error) {
+func (r *Repo) reuseWorktree(ctx context.Context, wt Worktree, role string) (c Created, err error) {
 	c = Created{Worktree: wt, Existed: true}
 	if role == "" || role == wt.Role {
 		return c, nil
@@ -116,47 +116,47 @@ func (r *Repo) reuse(ctx context.Context, wt Worktree, role string) (c Created, 
 	return c, err
 }
 
-// reserve plans the create and claims its branch, path and port. It waits for
+// reserveCreate plans the create and claims its branch, path and port. It waits for
 // any other job on the branch, after which the plan may be out of date.
-func (r *Repo) reserve(ctx context.Context, c *creation) error {
+func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 	for {
-		if err := r.plan(ctx, c); err != nil {
+		if err := r.planCreate(ctx, c); err != nil {
 			return err
 		}
 		var rival *job
-		err := r.locked(ctx, func() error {
-			view, err := r.scan(ctx)
+		err := r.withLock(ctx, func() error {
+			snap, err := r.readSnapshot(ctx)
 			if err != nil {
 				return err
 			}
-			if i := slices.IndexFunc(view.jobs, func(j job) bool { return j.Branch == c.Branch }); i >= 0 {
-				rival = &view.jobs[i]
+			if i := slices.IndexFunc(snap.jobs, func(j job) bool { return j.Branch == c.Branch }); i >= 0 {
+				rival = &snap.jobs[i]
 				return nil
 			}
-			if err := view.checkFree(c.Branch); err != nil {
+			if err := snap.checkBranchFree(c.Branch); err != nil {
 				return err
 			}
-			if c.Path, err = r.choosePath(view, c.Branch, c.opts.Dir); err != nil {
+			if c.Path, err = r.choosePath(snap, c.Branch, c.opts.Dir); err != nil {
 				return err
 			}
-			if c.Port, err = r.freePort(view, 0); err != nil {
+			if c.Port, err = r.freePort(snap, 0); err != nil {
 				return err
 			}
-			c.job = job{Kind: jobCreate, Path: c.Path, Branch: c.Branch, Port: c.Port, Parent: firstMissing(filepath.Dir(c.Path))}
-			return r.begin(ctx, &c.job)
+			c.job = job{Kind: jobCreate, Path: c.Path, Branch: c.Branch, Port: c.Port, Parent: highestMissingDir(filepath.Dir(c.Path))}
+			return r.beginJob(ctx, &c.job)
 		})
 		if rival == nil {
 			return err
 		}
-		if err := r.await(ctx, *rival); err != nil {
+		if err := r.awaitJob(ctx, *rival); err != nil {
 			return err
 		}
 		c.Report, c.upstream = Report{}, ""
 	}
 }
 
-func (v view) checkFree(branch string) error {
-	for _, wt := range v.all {
+func (snap snapshot) checkBranchFree(branch string) error {
+	for _, wt := range snap.all {
 		if wt.Branch == branch {
 			return &CheckedOutError{Branch: branch, Path: wt.Path, Missing: wt.Missing}
 		}
@@ -164,12 +164,12 @@ func (v view) checkFree(branch string) error {
 	return nil
 }
 
-func (r *Repo) build(ctx context.Context, c *creation) error {
-	c.parent = r.home()
+func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
+	c.parent = r.mainDir()
 	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, c.parent, &c.Report); err != nil {
 		return err
 	}
-	if err := r.locked(ctx, func() error { return r.register(ctx, c) }); err != nil {
+	if err := r.withLock(ctx, func() error { return r.register(ctx, c) }); err != nil {
 		return err
 	}
 	crash.Point("registered")
@@ -180,16 +180,16 @@ func (r *Repo) build(ctx context.Context, c *creation) error {
 		return err
 	}
 	crash.Point("prepared")
-	r.opts.Steps.PostCreate.runAfter(ctx, c.Worktree, c.Path, &c.Report)
+	r.opts.Steps.PostCreate.runAndWarn(ctx, c.Worktree, c.Path, &c.Report)
 	return nil
 }
 
 // register makes the branch and an empty worktree. The slow checkout comes
 // after the lock is released.
-func (r *Repo) register(ctx context.Context, c *creation) error {
+func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 	if c.NewBranch {
 		c.job.Commit = c.Commit
-		if err := r.save(&c.job); err != nil {
+		if err := r.saveJob(&c.job); err != nil {
 			return err
 		}
 		if err := r.createBranch(ctx, c); err != nil {
@@ -215,13 +215,13 @@ func (r *Repo) register(ctx context.Context, c *creation) error {
 	return state.Write(c.recordPath(), c.Record)
 }
 
-func (r *Repo) createBranch(ctx context.Context, c *creation) error {
+func (r *Repo) createBranch(ctx context.Context, c *pendingCreate) error {
 	err := retry(ctx, func() error {
 		return r.git().Run(ctx, "update-ref", "--create-reflog", "-m", "branch: Created from "+cmp.Or(c.Base, c.Commit), headsPrefix+c.Branch, c.Commit, "")
 	})
 	if err != nil {
 		c.job.Commit = "" // if the branch exists now, it is not ours to delete
-		if gitSaid(err, "exists; cannot create") {
+		if stderrContains(err, "exists; cannot create") {
 			_, other, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
 			other, _, _ = strings.Cut(other, "' exists")
 			return nameClash(c.Branch, other)

@@ -14,8 +14,8 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 )
 
-// plan decides which commit the worktree starts at.
-func (r *Repo) plan(ctx context.Context, c *creation) (err error) {
+// planCreate decides which commit the worktree starts at.
+func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) (err error) {
 	if err := checkSparse(c.opts.Sparse); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (r *Repo) plan(ctx context.Context, c *creation) (err error) {
 		if from, err = r.resolveBase(ctx, c.opts.Base, known); err != nil {
 			return err
 		}
-		if from, err = r.freshen(ctx, c, from, known); err != nil {
+		if from, err = r.compareBaseWithOrigin(ctx, c, from, known); err != nil {
 			return err
 		}
 	}

@@ -15,21 +15,21 @@ import (
 // directory and worked in it, so a usable one goes to the trash.
 func (r *Repo) undoCreate(ctx context.Context, j *job) error {
 	doomed := ""
-	err := r.locked(ctx, func() error {
+	err := r.withLock(ctx, func() error {
 		if err := r.dropHalfRegistered(j); err != nil {
 			return err
 		}
-		view, err := r.scan(ctx)
+		snap, err := r.readSnapshot(ctx)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(view.all, func(wt Worktree) bool { return wt.Path == j.Path }); i > 0 {
-			if doomed, err = r.discard(ctx, view.all[i], j); err != nil {
+		if i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Path == j.Path }); i > 0 {
+			if doomed, err = r.discardHalfMade(ctx, snap.all[i], j); err != nil {
 				return err
 			}
-			view.all = slices.Delete(view.all, i, i+1)
+			snap.all = slices.Delete(snap.all, i, i+1)
 		}
-		if j.Commit != "" && view.checkFree(j.Branch) == nil {
+		if j.Commit != "" && snap.checkBranchFree(j.Branch) == nil {
 			err = r.deleteBranch(ctx, j.Branch, j.Commit)
 		}
 		return err
@@ -46,8 +46,8 @@ func (r *Repo) undoCreate(ctx context.Context, j *job) error {
 	return err
 }
 
-// discard takes a half-made worktree away, and returns what is left to delete.
-func (r *Repo) discard(ctx context.Context, wt Worktree, j *job) (doomed string, err error) {
+// discardHalfMade takes a half-made worktree away, and returns what is left to delete.
+func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (doomed string, err error) {
 	if j.Usable && !wt.Missing {
 		unsaved, err := r.inspect(ctx, wt)
 		if err != nil || unsaved.hasWork() {
@@ -67,7 +67,7 @@ func (r *Repo) discard(ctx context.Context, wt Worktree, j *job) (doomed string,
 // dropHalfRegistered clears what a killed `git worktree add` left. Until then
 // every git command that lists worktrees may die on it.
 func (r *Repo) dropHalfRegistered(j *job) error {
-	gitDir := r.place.Load().Linked()[j.Path]
+	gitDir := r.location.Load().Linked()[j.Path]
 	if gitDir == "" || layout.ReadLine(filepath.Join(gitDir, "commondir")) != "" && layout.ReadLine(filepath.Join(gitDir, "HEAD")) != "" {
 		return nil
 	}

@@ -52,9 +52,9 @@ func (e *FilesystemError) Suggestion() string {
 	return fmt.Sprintf("Check %s, its permissions and the free space there.", e.Path)
 }
 
-// typed gives the standard library's file errors their type as they leave
+// wrapFileError gives the standard library's file errors their type as they leave
 // this package.
-func typed(err *error) {
+func wrapFileError(err *error) {
 	var known interface{ Kind() string }
 	if *err == nil || errors.As(*err, &known) {
 		return

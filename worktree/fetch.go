@@ -17,7 +17,7 @@ import (
 const pullsPrefix = "refs/coppice/pulls/"
 
 // fetchFor does the fetching that a create asks for.
-func (r *Repo) fetchFor(ctx context.Context, c *creation) error {
+func (r *Repo) fetchFor(ctx context.Context, c *pendingCreate) error {
 	number, isPull := strings.CutPrefix(c.Branch, "pr:")
 	if !isPull && !c.opts.Fetch {
 		return nil
@@ -40,7 +40,7 @@ func (r *Repo) fetchFor(ctx context.Context, c *creation) error {
 	}
 	c.Branch = "pr-" + number
 	for _, source := range []string{"refs/pull/", "refs/merge-requests/"} {
-		if err := r.fetch(ctx, "--no-tags", "--", remote, "+"+source+number+"/head:"+pullsPrefix+c.Branch); !gitSaid(err, "couldn't find remote ref") {
+		if err := r.fetch(ctx, "--no-tags", "--", remote, "+"+source+number+"/head:"+pullsPrefix+c.Branch); !stderrContains(err, "couldn't find remote ref") {
 			return err
 		}
 	}
@@ -49,7 +49,7 @@ func (r *Repo) fetchFor(ctx context.Context, c *creation) error {
 
 func (r *Repo) mainRemote(ctx context.Context) (string, error) {
 	config, err := readConfig(ctx, r.git())
-	switch remotes := slices.Collect(maps.Keys(config.named("remote", "url"))); {
+	switch remotes := slices.Collect(maps.Keys(config.valuesByName("remote", "url"))); {
 	case err != nil || slices.Contains(remotes, "origin"):
 		return "origin", err
 	case len(remotes) == 1:
@@ -88,9 +88,9 @@ func (r *Repo) fetchAll(ctx context.Context, remote string) error {
 	})
 }
 
-// freshen deals with a base that is behind its remote: a fetch moves on to the
+// compareBaseWithOrigin deals with a base that is behind its remote: a fetch moves on to the
 // remote's commit, and otherwise the caller is told.
-func (r *Repo) freshen(ctx context.Context, c *creation, from base, known refs) (base, error) {
+func (r *Repo) compareBaseWithOrigin(ctx context.Context, c *pendingCreate, from base, known refs) (base, error) {
 	remote := known[remotesPrefix+"origin/"+from.name].commit
 	if remote == "" && c.opts.Fetch && from.name != "HEAD" {
 		remote, _ = commitOf(ctx, r.git(), remotesPrefix+"origin/"+from.name)

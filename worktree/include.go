@@ -58,10 +58,10 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Repo
 	return nil
 }
 
-// inherit gives a worktree that has become the main checkout the project's
+// inheritProjectFiles gives a worktree that has become the main checkout the project's
 // untracked files, which would otherwise stop applying.
-func (r *Repo) inherit(ctx context.Context, c *creation) error {
-	if r.home() != c.Path || c.parent == r.Root() {
+func (r *Repo) inheritProjectFiles(ctx context.Context, c *pendingCreate) error {
+	if r.mainDir() != c.Path || c.parent == r.Root() {
 		return nil
 	}
 	for _, file := range append([]string{layout.ConfigName, includeFile}, r.opts.ProjectFiles...) {

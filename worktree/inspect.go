@@ -21,11 +21,11 @@ const inSubmodule = " in submodule "
 // inspect finds the work that exists only in a worktree.
 func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
 	defer func() { // no lock is held, since this is slow
-		if err != nil && (!wt.registered() || !wt.Missing && !state.Exists(wt.Path)) {
+		if err != nil && (!wt.isRegistered() || !wt.Missing && !state.Exists(wt.Path)) {
 			err = fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
 		}
 	}()
-	unsaved := &UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir), Locked: wt.Locked, LockReason: wt.LockReason, Agents: wt.agents()}
+	unsaved := &UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir), Locked: wt.Locked, LockReason: wt.LockReason, Agents: wt.liveAgents()}
 	repos := moduleGitDirs(wt.gitDir)
 	if !wt.Missing {
 		embedded, err := r.inspectFiles(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Path, "", unsaved)
@@ -38,11 +38,11 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err e
 	if wt.Detached && wt.Commit != "" {
 		tips = append(tips, wt.Commit)
 	}
-	if unsaved.Commits, err = r.unreachable(ctx, tips); err != nil {
+	if unsaved.Commits, err = r.unreachableCommits(ctx, tips); err != nil {
 		return nil, err
 	}
 	for _, gitDir := range repos {
-		commits, err := unpushed(ctx, r.inWorktree(gitDir, gitDir))
+		commits, err := unpushedCommits(ctx, r.inWorktree(gitDir, gitDir))
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 	reads.Go(func() (err error) { modified, untracked, err = changedFiles(ctx, run, "dirty"); return err })
 	reads.Go(func() (err error) {
 		if index, err = summariseIndex(ctx, run, top); err == nil {
-			hidden, err = differing(ctx, run, index.unwatched)
+			hidden, err = filesDifferingFrom(ctx, run, index.unwatched)
 		}
 		return err
 	})
@@ -144,9 +144,9 @@ func summariseIndex(ctx context.Context, run git.Runner, top string) (summary in
 	return summary, err
 }
 
-// differing returns the files whose content is not that of their entry. It
+// filesDifferingFrom returns the files whose content is not that of their entry. It
 // uses a scratch index, which has none of the real one's flags.
-func differing(ctx context.Context, run git.Runner, entries []string) ([]string, error) {
+func filesDifferingFrom(ctx context.Context, run git.Runner, entries []string) ([]string, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
@@ -198,8 +198,8 @@ func privateTips(gitDir string) (tips []string) {
 	return tips
 }
 
-// unreachable lists the commits behind tips that no branch or tag reaches.
-func (r *Repo) unreachable(ctx context.Context, tips []string) ([]string, error) {
+// unreachableCommits lists the commits behind tips that no branch or tag reaches.
+func (r *Repo) unreachableCommits(ctx context.Context, tips []string) ([]string, error) {
 	if len(tips) == 0 {
 		return nil, nil
 	}

@@ -40,16 +40,16 @@ func (r *Repo) checkIntegrated(ctx context.Context, wt Worktree) error {
 		return fault.Hint(fault.Errorf(ErrProtected, "%s is the base branch, which is never deleted", wt.Branch), "Remove the worktree and keep the branch.")
 	}
 	for _, target := range targets {
-		if done, err := r.integrated(ctx, wt.Commit, target.commit); err != nil || done {
+		if done, err := r.isIntegrated(ctx, wt.Commit, target.commit); err != nil || done {
 			return err
 		}
 	}
 	return fault.Errorf(ErrUnmerged, "%s has work that %s lacks", wt.Branch, targets[0].name)
 }
 
-// integrated reports whether target has had all of commit's changes, however
+// isIntegrated reports whether target has had all of commit's changes, however
 // they got there. A squash or a rebase leaves no ancestry to follow.
-func (r *Repo) integrated(ctx context.Context, commit, target string) (bool, error) {
+func (r *Repo) isIntegrated(ctx context.Context, commit, target string) (bool, error) {
 	if commit == "" {
 		return false, nil
 	}
@@ -60,21 +60,21 @@ func (r *Repo) integrated(ctx context.Context, commit, target string) (bool, err
 	if err != nil || len(changed) == 0 {
 		return false, err // commits that change nothing still exist nowhere else
 	}
-	return r.absorbed(ctx, commit, target, changed)
+	return r.changesAppliedTo(ctx, commit, target, changed)
 }
 
 func (r *Repo) changedSinceFork(ctx context.Context, commit, target string) ([]string, error) {
 	changed, err := r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--merge-base", target, commit)
-	if gitSaid(err, "no merge base", "multiple merge bases") {
+	if stderrContains(err, "no merge base", "multiple merge bases") {
 		return r.withoutIndex().Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", target, commit)
 	}
 	return changed, err
 }
 
-// absorbed looks for a commit of target into which merging commit would change
+// changesAppliedTo looks for a commit of target into which merging commit would change
 // nothing. Later commits may have changed the same lines again, so each one
 // that touches commit's files is a candidate.
-func (r *Repo) absorbed(ctx context.Context, commit, target string, changed []string) (bool, error) {
+func (r *Repo) changesAppliedTo(ctx context.Context, commit, target string, changed []string) (bool, error) {
 	const mostPaths, mostCandidates = 200, 50
 	out, err := r.git().Env("GIT_LITERAL_PATHSPECS=1").Output(ctx, slices.Concat(
 		[]string{"rev-list", "--format=%H %T", "--no-commit-header", "--reverse", commit + ".." + target, "--"}, changed[:min(len(changed), mostPaths)])...)
@@ -88,7 +88,7 @@ func (r *Repo) absorbed(ctx context.Context, commit, target string, changed []st
 	for _, line := range candidates {
 		candidate, tree, _ := strings.Cut(strings.TrimSpace(line), " ")
 		merged, conflicts, err := r.mergeTree(ctx, candidate, commit)
-		if gitSaid(err, "unrelated histories") {
+		if stderrContains(err, "unrelated histories") {
 			return false, nil
 		} else if err != nil || conflicts == nil && merged == tree {
 			return err == nil, err

@@ -46,35 +46,35 @@ type job struct {
 
 func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
 
-// begin stores a job. The caller must call finish or abandon.
-func (r *Repo) begin(ctx context.Context, j *job) (err error) {
+// beginJob stores a job. The caller must call finish or abandon.
+func (r *Repo) beginJob(ctx context.Context, j *job) (err error) {
 	j.id = state.NewID()
 	if j.unlock, err = state.Lock(ctx, r.jobPath(j.id, ".lock")); err != nil {
 		return err
 	}
-	if err := r.save(j); err != nil {
-		return errors.Join(err, r.finish(j))
+	if err := r.saveJob(j); err != nil {
+		return errors.Join(err, r.finishJob(j))
 	}
 	crash.Point(j.Kind + " recorded")
 	return nil
 }
 
-func (r *Repo) save(j *job) error { return state.Write(r.jobPath(j.id, ".json"), j) }
+func (r *Repo) saveJob(j *job) error { return state.Write(r.jobPath(j.id, ".json"), j) }
 
-func (r *Repo) finish(j *job) error {
+func (r *Repo) finishJob(j *job) error {
 	defer j.unlock()
 	return errors.Join(os.RemoveAll(r.jobPath(j.id, ".json")), os.RemoveAll(r.jobPath(j.id, ".lock")))
 }
 
-// abandon settles a job that cannot go on, even after cancellation. If that
+// settleJob settles a job that cannot go on, even after cancellation. If that
 // fails too, the job stays for a later call.
-func (r *Repo) abandon(ctx context.Context, j *job) (err error) {
+func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 	ctx = context.WithoutCancel(ctx)
 	switch j.Kind {
 	case jobCreate:
 		err = r.undoCreate(ctx, j)
 	case jobRemove:
-		err = r.locked(ctx, func() error { return r.settleRemove(ctx, j) })
+		err = r.withLock(ctx, func() error { return r.settleRemove(ctx, j) })
 	case jobRestore:
 		err = r.finishRestore(ctx, j)
 	case jobMerge:
@@ -84,7 +84,7 @@ func (r *Repo) abandon(ctx context.Context, j *job) (err error) {
 		j.unlock()
 		return fmt.Errorf("settling the %s of %s: %w", j.Kind, j.Path, err)
 	}
-	return r.finish(j)
+	return r.finishJob(j)
 }
 
 func (r *Repo) readJobs() (jobs []job, err error) {
@@ -115,8 +115,8 @@ func (r *Repo) recoverJobs(ctx context.Context) {
 	}
 }
 
-// await waits until a job's process has finished or died, and settles the job.
-func (r *Repo) await(ctx context.Context, j job) error {
+// awaitJob waits until a job's process has finished or died, and settles the job.
+func (r *Repo) awaitJob(ctx context.Context, j job) error {
 	unlock, err := state.Lock(ctx, r.jobPath(j.id, ".lock"))
 	if err != nil {
 		return err
@@ -129,10 +129,10 @@ func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
 	j.id, j.unlock = id, unlock
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return r.finish(&j)
+		return r.finishJob(&j)
 	case err != nil:
 		unlock()
 		return err
 	}
-	return r.abandon(ctx, &j)
+	return r.settleJob(ctx, &j)
 }

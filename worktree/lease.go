@@ -21,14 +21,14 @@ type lease struct {
 // Lease marks a worktree as in use for as long as process pid lives, or until
 // release is called. Meanwhile only a forced remove takes it.
 func (r *Repo) Lease(ctx context.Context, wt Worktree, pid int, owner string) (release func() error, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	process, err := proc.Identify(pid)
 	if err != nil {
 		return nil, fault.Errorf(ErrInvalid, "cannot lease %s: %w", wt.Path, err)
 	}
 	path := filepath.Join(wt.StateDir(), "leases", strconv.Itoa(pid)+".json")
-	err = r.locked(ctx, func() error {
-		if !wt.registered() || !state.Exists(wt.Path) {
+	err = r.withLock(ctx, func() error {
+		if !wt.isRegistered() || !state.Exists(wt.Path) {
 			return &NotFoundError{Name: wt.Path}
 		}
 		return state.Write(path, lease{process, owner})
@@ -36,8 +36,8 @@ func (r *Repo) Lease(ctx context.Context, wt Worktree, pid int, owner string) (r
 	return func() error { return os.RemoveAll(path) }, err
 }
 
-// agents describes the holders of live leases, and forgets the dead.
-func (w Worktree) agents() (agents []string) {
+// liveAgents describes the holders of live leases, and forgets the dead.
+func (w Worktree) liveAgents() (agents []string) {
 	dir := filepath.Join(w.StateDir(), "leases")
 	for _, name := range state.Names(dir, ".json") {
 		path := filepath.Join(dir, name+".json")

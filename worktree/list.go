@@ -51,9 +51,9 @@ func (w Worktree) Slug() string {
 // the worktree goes, and nothing in it can be committed. It may not exist yet.
 func (w Worktree) StateDir() string { return layout.PrivateState(w.gitDir) }
 
-// registered reports whether git still has this worktree. Its git directory alone
+// isRegistered reports whether git still has this worktree. Its git directory alone
 // proves nothing: a late write to [Worktree.StateDir] makes that again.
-func (w Worktree) registered() bool { return state.Exists(filepath.Join(w.gitDir, "HEAD")) }
+func (w Worktree) isRegistered() bool { return state.Exists(filepath.Join(w.gitDir, "HEAD")) }
 
 // Status summarises a repository.
 type Status struct {
@@ -91,12 +91,12 @@ type ListOptions struct {
 // List returns the main checkout or bare repository, then the linked
 // worktrees. Those still being made are left out.
 func (r *Repo) List(ctx context.Context, opts *ListOptions) (_ []Worktree, err error) {
-	defer typed(&err)
-	view, err := r.look(ctx)
+	defer wrapFileError(&err)
+	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ready := r.ready(view)
+	ready := r.readyWorktrees(snap)
 	if opts != nil && opts.Status {
 		err = r.addActivity(ctx, ready)
 	}
@@ -106,12 +106,12 @@ func (r *Repo) List(ctx context.Context, opts *ListOptions) (_ []Worktree, err e
 // Find returns the worktree of a branch or, failing that, at a path. Only an
 // exact match counts: a miss is a [NotFoundError].
 func (r *Repo) Find(ctx context.Context, name string) (_ Worktree, err error) {
-	defer typed(&err)
-	view, err := r.look(ctx)
+	defer wrapFileError(&err)
+	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return Worktree{}, err
 	}
-	wt, err := r.find(view, name)
+	wt, err := r.find(snap, name)
 	if err == nil && wt.Missing {
 		err = fault.Hint(fault.Errorf(ErrNotFound, "the directory of %s, %s, is gone", name, wt.Path), missingAdvice)
 	}
@@ -121,26 +121,26 @@ func (r *Repo) Find(ctx context.Context, name string) (_ Worktree, err error) {
 // Current returns the worktree that holds the directory given to [Open], or
 // the main checkout if none does.
 func (r *Repo) Current(ctx context.Context) (Worktree, error) {
-	if top := r.place.Load().Top; top != "" {
+	if top := r.location.Load().Top; top != "" {
 		return r.Find(ctx, top)
 	}
-	return r.Find(ctx, r.home())
+	return r.Find(ctx, r.mainDir())
 }
 
-func (r *Repo) find(v view, name string) (Worktree, error) {
+func (r *Repo) find(snap snapshot, name string) (Worktree, error) {
 	if name == "" {
 		return Worktree{}, fault.Errorf(ErrInvalid, "no branch or path was given")
 	}
-	ready := r.ready(v)
+	ready := r.readyWorktrees(snap)
 	if i := slices.IndexFunc(ready, func(wt Worktree) bool { return wt.Branch == name }); i >= 0 {
 		return ready[i], nil
 	}
-	path := layout.Real(layout.From(r.place.Load().dir, name))
+	path := layout.Real(layout.From(r.location.Load().dir, name))
 	if i := slices.IndexFunc(ready, func(wt Worktree) bool { return wt.Path == path || sameFile(wt.Path, path) }); i >= 0 {
 		return ready[i], nil
 	}
-	if i := slices.IndexFunc(v.jobs, func(j job) bool { return j.Branch == name || j.Path == path }); i >= 0 {
-		return Worktree{}, fault.Errorf(ErrBusy, "%s is in the middle of a %s", name, v.jobs[i].Kind)
+	if i := slices.IndexFunc(snap.jobs, func(j job) bool { return j.Branch == name || j.Path == path }); i >= 0 {
+		return Worktree{}, fault.Errorf(ErrBusy, "%s is in the middle of a %s", name, snap.jobs[i].Kind)
 	}
 	var branches []string
 	for _, wt := range ready {
@@ -160,36 +160,36 @@ func sameFile(a, b string) bool {
 	return err == nil && os.SameFile(first, second)
 }
 
-// view is the repository at one moment.
-type view struct {
+// snapshot is the repository at one moment.
+type snapshot struct {
 	// all includes worktrees that a job is still making.
 	all  []Worktree
 	jobs []job
 }
 
-// ready leaves out half-made worktrees, except to a caller inside one: that
+// readyWorktrees leaves out half-made worktrees, except to a caller inside one: that
 // is a hook, which may well ask about its own worktree.
-func (r *Repo) ready(v view) []Worktree {
-	return slices.DeleteFunc(slices.Clone(v.all), func(wt Worktree) bool {
-		return wt.Path != r.place.Load().Top &&
-			slices.ContainsFunc(v.jobs, func(j job) bool { return j.Path == wt.Path && j.Kind != jobMerge })
+func (r *Repo) readyWorktrees(snap snapshot) []Worktree {
+	return slices.DeleteFunc(slices.Clone(snap.all), func(wt Worktree) bool {
+		return wt.Path != r.location.Load().Top &&
+			slices.ContainsFunc(snap.jobs, func(j job) bool { return j.Path == wt.Path && j.Kind != jobMerge })
 	})
 }
 
-// look settles what dead processes left, then reads the repository.
-func (r *Repo) look(ctx context.Context) (view, error) {
+// recoverAndSnapshot settles what dead processes left, then reads the repository.
+func (r *Repo) recoverAndSnapshot(ctx context.Context) (snapshot, error) {
 	r.recoverJobs(ctx)
 	unlock, err := state.RLock(ctx, r.statePath("lock"))
 	if err == nil {
 		defer unlock()
 	} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
-		return view{}, err
+		return snapshot{}, err
 	}
-	return r.scan(ctx)
+	return r.readSnapshot(ctx)
 }
 
-// scan reads the repository. The caller holds the lock.
-func (r *Repo) scan(ctx context.Context) (v view, err error) {
+// readSnapshot reads the repository. The caller holds the lock.
+func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
 	var records []string
 	var listing errgroup.Group
 	listing.Go(func() error {
@@ -199,23 +199,23 @@ func (r *Repo) scan(ctx context.Context) (v view, err error) {
 		})
 	})
 	// With hundreds of worktrees, our own files take as long as git's.
-	at := r.place.Load()
-	linked, main, stored := at.Linked(), at.Main(), map[string]Record{}
+	loc := r.location.Load()
+	linked, main, stored := loc.Linked(), loc.Main(), map[string]Record{}
 	for _, gitDir := range linked {
 		if record, err := state.ReadOrZero[Record](Worktree{gitDir: gitDir}.recordPath()); err == nil {
 			stored[gitDir] = record
 		}
 	}
 	if err := listing.Wait(); err != nil {
-		return view{}, err
+		return snapshot{}, err
 	}
-	v.all = parseWorktrees(records)
-	for i := range v.all {
-		wt := &v.all[i]
+	snap.all = parseWorktrees(records)
+	for i := range snap.all {
+		wt := &snap.all[i]
 		if wt.gitDir = linked[wt.Path]; i == 0 {
-			wt.gitDir = at.Common
-			if wt.Path = at.Root; wt.Bare {
-				wt.Path = at.Common
+			wt.gitDir = loc.Common
+			if wt.Path = loc.Root; wt.Bare {
+				wt.Path = loc.Common
 			}
 		}
 		if wt.gitDir == "" { // registered under a path that has since become a symlink
@@ -230,11 +230,11 @@ func (r *Repo) scan(ctx context.Context) (v view, err error) {
 		if record, ok := stored[wt.gitDir]; ok {
 			wt.Record = record
 		} else if wt.Record, err = state.ReadOrZero[Record](wt.recordPath()); errors.Is(err, state.ErrNewer) {
-			return view{}, err
+			return snapshot{}, err
 		}
 	}
-	v.jobs, err = r.readJobs()
-	return v, err
+	snap.jobs, err = r.readJobs()
+	return snap, err
 }
 
 func parseWorktrees(records []string) (all []Worktree) {

@@ -68,22 +68,22 @@ type Merged struct {
 // meanwhile, the error is [ErrMoved]. A checkout of the target is brought up
 // to date around its unsaved work, or the merge is refused with [ErrDirty].
 func (r *Repo) Merge(ctx context.Context, branch string, opts *MergeOptions) (_ Merged, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &MergeOptions{})
 	if err := cmp.Or(opts.Strategy.Validate(), r.checkBranchName(ctx, branch)); err != nil {
 		return Merged{}, err
 	}
-	m := &merging{Merged: Merged{Branch: branch}, opts: *opts}
+	m := &pendingMerge{Merged: Merged{Branch: branch}, opts: *opts}
 	if err := r.mergeInTurn(ctx, m); err != nil {
 		return Merged{}, err
 	}
 	if m.Landed {
-		r.opts.Steps.PostMerge.runAfter(ctx, m.source, cmp.Or(m.checkout, r.home()), &m.Report)
+		r.opts.Steps.PostMerge.runAndWarn(ctx, m.source, cmp.Or(m.checkout, r.mainDir()), &m.Report)
 	}
 	return m.Merged, nil
 }
 
-type merging struct {
+type pendingMerge struct {
 	Merged
 	opts MergeOptions
 	// source is the branch's worktree, or just its name and commit.
@@ -92,7 +92,7 @@ type merging struct {
 	checkout string
 }
 
-func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
+func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	if !m.opts.Preview {
 		unlock, err := state.Lock(ctx, r.statePath("merge.lock"))
 		if err != nil {
@@ -103,9 +103,9 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
 	if err := r.planMerge(ctx, m); err != nil {
 		return err
 	}
-	result, err := r.combine(ctx, m)
+	result, err := r.computeMergeResult(ctx, m)
 	if m.UpToDate = result == m.Commit; err == nil && m.UpToDate {
-		if done, _ := r.integrated(ctx, m.source.Commit, m.Commit); !done {
+		if done, _ := r.isIntegrated(ctx, m.source.Commit, m.Commit); !done {
 			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
 		}
 	}
@@ -116,21 +116,21 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *merging) error {
 	if err := r.runPreMerge(ctx, m, result); err != nil {
 		return err
 	}
-	if err := r.advance(ctx, m, result); err != nil {
+	if err := r.advanceTarget(ctx, m, result); err != nil {
 		return err
 	}
 	m.Commit, m.Landed = result, true
 	return nil
 }
 
-func (r *Repo) planMerge(ctx context.Context, m *merging) error {
-	view, err := r.look(ctx)
+func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
+	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	for _, j := range view.jobs {
+	for _, j := range snap.jobs {
 		if j.Kind == jobMerge && !m.opts.Preview { // we hold the turn, so its process is dead
-			if err := r.await(ctx, j); err != nil {
+			if err := r.awaitJob(ctx, j); err != nil {
 				return err
 			}
 		}
@@ -158,8 +158,8 @@ func (r *Repo) planMerge(ctx context.Context, m *merging) error {
 		return fault.Errorf(ErrInvalid, "%s cannot be merged into itself", m.Branch)
 	}
 	m.source = Worktree{Branch: m.Branch, Record: Record{Untrusted: known[pullsPrefix+m.Branch].commit != ""}}
-	if i := slices.IndexFunc(view.all, func(wt Worktree) bool { return wt.Branch == m.Branch }); i >= 0 {
-		m.source = view.all[i]
+	if i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Branch }); i >= 0 {
+		m.source = snap.all[i]
 		unsaved, err := r.inspect(ctx, m.source)
 		if err != nil {
 			return err
@@ -181,12 +181,12 @@ func (r *Repo) planMerge(ctx context.Context, m *merging) error {
 
 // runPreMerge gives the step a scratch checkout of the result. Its job is a
 // create that is always undone.
-func (r *Repo) runPreMerge(ctx context.Context, m *merging, result string) (err error) {
+func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) (err error) {
 	step := r.opts.Steps.PreMerge
 	if step == nil {
 		return nil
 	}
-	c := &creation{}
+	c := &pendingCreate{}
 	c.Commit, c.Untrusted = result, m.source.Untrusted
 	if c.config, err = readConfig(ctx, r.git()); err != nil {
 		return err
@@ -196,12 +196,12 @@ func (r *Repo) runPreMerge(ctx context.Context, m *merging, result string) (err 
 		return err
 	}
 	c.Path = filepath.Join(filepath.Dir(beside), fmt.Sprintf("coppice-merge-%s", state.NewID()))
-	c.job = job{Kind: jobCreate, Path: c.Path, Parent: firstMissing(filepath.Dir(c.Path))}
-	if err := r.begin(ctx, &c.job); err != nil {
+	c.job = job{Kind: jobCreate, Path: c.Path, Parent: highestMissingDir(filepath.Dir(c.Path))}
+	if err := r.beginJob(ctx, &c.job); err != nil {
 		return err
 	}
-	defer func() { err = fault.Join(err, r.abandon(ctx, &c.job)) }()
-	if err := r.locked(ctx, func() error { return r.register(ctx, c) }); err != nil {
+	defer func() { err = fault.Join(err, r.settleJob(ctx, &c.job)) }()
+	if err := r.withLock(ctx, func() error { return r.register(ctx, c) }); err != nil {
 		return err
 	}
 	if err := r.populate(ctx, c); err != nil {

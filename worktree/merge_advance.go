@@ -13,34 +13,34 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// advance moves the target from m.Commit to result. A checkout's files go
+// advanceTarget moves the target from m.Commit to result. A checkout's files go
 // first: cut short there, it shows the merge as staged, where the other order
 // would show a staged reversal that someone might commit.
-func (r *Repo) advance(ctx context.Context, m *merging, result string) error {
-	view, err := r.look(ctx)
+func (r *Repo) advanceTarget(ctx context.Context, m *pendingMerge, result string) error {
+	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(view.all, func(wt Worktree) bool { return wt.Branch == m.Target && !wt.Missing })
+	i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Target && !wt.Missing })
 	if i < 0 {
 		return r.moveTarget(ctx, m, result)
 	}
-	wt := view.all[i]
+	wt := snap.all[i]
 	if m.checkout = wt.Path; pausedOperation(wt.gitDir) != "" {
 		return fault.Hint(&UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir)}, "Finish or abort it there, then try again.")
 	} else if wt.Commit != m.Commit {
-		return m.moved()
+		return m.movedError()
 	}
 	run := r.inWorktree(wt.Path, wt.gitDir)
 	changes, err := changesBetween(ctx, r.git(), m.Commit, result)
 	if err != nil {
 		return err
 	}
-	if err := r.checkRoom(ctx, run, wt, changes); err != nil {
+	if err := r.checkMergeSparesUnsavedWork(ctx, run, wt, changes); err != nil {
 		return err
 	}
 	j := &job{Kind: jobMerge, Path: wt.Path, Branch: m.Target, From: m.Commit, Commit: result}
-	if err := r.begin(ctx, j); err != nil {
+	if err := r.beginJob(ctx, j); err != nil {
 		return err
 	}
 	// From here a cancellation would only leave more to undo.
@@ -49,38 +49,38 @@ func (r *Repo) advance(ctx context.Context, m *merging, result string) error {
 		_ = run.Run(ctx, "update-index", "-q", "--refresh")
 		return run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", m.Commit, result)
 	})
-	if gitSaid(err, "would be overwritten", "not uptodate", ".lock': File exists") { // refused before any change
-		return fault.Join(err, r.finish(j))
+	if stderrContains(err, "would be overwritten", "not uptodate", ".lock': File exists") { // refused before any change
+		return fault.Join(err, r.finishJob(j))
 	}
 	crash.Point("checkout updated")
 	if err == nil {
 		err = r.moveTarget(ctx, m, result)
 	}
 	crash.Point("target moved")
-	if err := fault.Join(err, r.abandon(ctx, j)); err != nil {
+	if err := fault.Join(err, r.settleJob(ctx, j)); err != nil {
 		return err
 	}
 	r.followSubmodules(ctx, m, changes)
 	return nil
 }
 
-func (m *merging) moved() error {
+func (m *pendingMerge) movedError() error {
 	return fault.Errorf(ErrMoved, "%s moved while %s was being merged into it", m.Target, m.Branch)
 }
 
-func (r *Repo) moveTarget(ctx context.Context, m *merging, result string) error {
+func (r *Repo) moveTarget(ctx context.Context, m *pendingMerge, result string) error {
 	err := retry(ctx, func() error {
 		return r.git().Run(ctx, "update-ref", "-m", "merge "+m.Branch, headsPrefix+m.Target, result, m.Commit)
 	})
-	if gitSaid(err, "but expected") {
-		return m.moved()
+	if stderrContains(err, "but expected") {
+		return m.movedError()
 	}
 	return err
 }
 
-// checkRoom refuses a merge that would touch unsaved work. Git alone would
+// checkMergeSparesUnsavedWork refuses a merge that would touch unsaved work. Git alone would
 // overwrite ignored files, and edits under assume-unchanged.
-func (r *Repo) checkRoom(ctx context.Context, run git.Runner, wt Worktree, changes []change) error {
+func (r *Repo) checkMergeSparesUnsavedWork(ctx context.Context, run git.Runner, wt Worktree, changes []change) error {
 	all := &UnsavedError{}
 	if _, err := r.inspectFiles(ctx, run, wt.Path, "", all); err != nil {
 		return err
@@ -155,7 +155,7 @@ func revertFiles(ctx context.Context, run git.Runner, top string, changes []chan
 			written = append(written, c.after)
 		}
 	}
-	edited, err := differing(ctx, run, written)
+	edited, err := filesDifferingFrom(ctx, run, written)
 	if err != nil || len(changes) == 0 {
 		return err
 	}

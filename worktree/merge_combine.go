@@ -9,9 +9,9 @@ import (
 	"github.com/coppice/coppice/internal/git"
 )
 
-// combine returns the commit that the target should move to. It writes
+// computeMergeResult returns the commit that the target should move to. It writes
 // objects only.
-func (r *Repo) combine(ctx context.Context, m *merging) (string, error) {
+func (r *Repo) computeMergeResult(ctx context.Context, m *pendingMerge) (string, error) {
 	target, tip := m.Commit, m.source.Commit
 	if contained, err := r.isAncestor(ctx, tip, target); err != nil || contained {
 		return target, err
@@ -21,7 +21,7 @@ func (r *Repo) combine(ctx context.Context, m *merging) (string, error) {
 		return "", err
 	}
 	if m.opts.Strategy == StrategyRebase {
-		return r.replay(ctx, m, forward)
+		return r.rebaseCommits(ctx, m, forward)
 	}
 	if forward && m.opts.Strategy != StrategySquash {
 		return tip, nil
@@ -31,7 +31,7 @@ func (r *Repo) combine(ctx context.Context, m *merging) (string, error) {
 		return "", err
 	}
 	if m.opts.Strategy != StrategySquash {
-		return commitTree(ctx, r.signing(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Merge branch '%s' into %s", m.Branch, m.Target)), target, tip)
+		return commitTree(ctx, r.configuredCommitter(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Merge branch '%s' into %s", m.Branch, m.Target)), target, tip)
 	}
 	if before, err := r.treeOf(ctx, target); err != nil || before == tree {
 		return target, err
@@ -40,11 +40,11 @@ func (r *Repo) combine(ctx context.Context, m *merging) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return commitTree(ctx, r.signing(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Squash branch '%s'\n\n%s", m.Branch, subjects)), target)
+	return commitTree(ctx, r.configuredCommitter(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Squash branch '%s'\n\n%s", m.Branch, subjects)), target)
 }
 
-// replay is a rebase that needs no checkout.
-func (r *Repo) replay(ctx context.Context, m *merging, forward bool) (string, error) {
+// rebaseCommits is a rebase that needs no checkout.
+func (r *Repo) rebaseCommits(ctx context.Context, m *pendingMerge, forward bool) (string, error) {
 	head, span := m.Commit, m.Commit+"..."+m.source.Commit
 	merges, err := r.git().Output(ctx, "rev-list", "--merges", "--right-only", span)
 	if err != nil || forward && merges == "" {
@@ -59,7 +59,7 @@ func (r *Repo) replay(ctx context.Context, m *merging, forward bool) (string, er
 	if err != nil {
 		return "", err
 	}
-	signing := r.signing(ctx)
+	signing := r.configuredCommitter(ctx)
 	for fields := strings.Split(out, "\x00")[1:]; len(fields) >= 6; fields = fields[6:] {
 		commit, parent := fields[0], fields[1]
 		// Git 2.39 cannot be told the merge base. A stand-in with head's files
@@ -92,7 +92,7 @@ func (r *Repo) replay(ctx context.Context, m *merging, forward bool) (string, er
 	return commitTree(ctx, signing, whole, fmt.Sprintf("Keep the edits made in merge commits of '%s'", m.Branch), head)
 }
 
-func (r *Repo) mergeCleanly(ctx context.Context, m *merging, ours, theirs string) (tree string, err error) {
+func (r *Repo) mergeCleanly(ctx context.Context, m *pendingMerge, ours, theirs string) (tree string, err error) {
 	tree, conflicts, err := r.mergeTree(ctx, ours, theirs)
 	if conflicts != nil {
 		return "", &ConflictError{Branch: m.Branch, Target: m.Target, Paths: conflicts}
@@ -121,8 +121,8 @@ type committer struct {
 	sign bool
 }
 
-// signing follows commit.gpgSign, which commit-tree itself ignores.
-func (r *Repo) signing(ctx context.Context) committer {
+// configuredCommitter follows commit.gpgSign, which commit-tree itself ignores.
+func (r *Repo) configuredCommitter(ctx context.Context) committer {
 	sign, _ := r.git().Line(ctx, "config", "--type=bool", "commit.gpgSign")
 	return committer{r.git(), sign == "true"}
 }

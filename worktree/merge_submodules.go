@@ -10,7 +10,7 @@ import (
 
 // followSubmodules moves the submodules of the target's checkout along with the
 // merge. Left behind, they would show as changes and block the next one.
-func (r *Repo) followSubmodules(ctx context.Context, m *merging, changes []change) {
+func (r *Repo) followSubmodules(ctx context.Context, m *pendingMerge, changes []change) {
 	for _, c := range changes {
 		if !isSubmodule(c.after) {
 			continue

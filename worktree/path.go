@@ -17,11 +17,11 @@ import (
 
 // choosePath returns a free directory for a branch. Where two names have one
 // slug, the later gets a hash of its name.
-func (r *Repo) choosePath(v view, branch, requested string) (string, error) {
-	at := r.place.Load()
+func (r *Repo) choosePath(snap snapshot, branch, requested string) (string, error) {
+	loc := r.location.Load()
 	var candidates []string
 	if requested != "" {
-		candidates = []string{layout.Real(layout.From(at.dir, requested))}
+		candidates = []string{layout.Real(layout.From(loc.dir, requested))}
 	} else {
 		usual, err := r.usualPath(branch)
 		if err != nil {
@@ -31,10 +31,10 @@ func (r *Repo) choosePath(v view, branch, requested string) (string, error) {
 		candidates = []string{usual, fmt.Sprintf("%s-%x", usual, sum[:3])}
 	}
 	for _, path := range candidates {
-		if layout.Within(path, at.Common) {
+		if layout.Within(path, loc.Common) {
 			return "", fault.Errorf(ErrInvalid, "%s is inside the git directory", path)
 		}
-		if v.pathFree(path) {
+		if snap.isPathFree(path) {
 			return path, nil
 		}
 	}
@@ -42,15 +42,15 @@ func (r *Repo) choosePath(v view, branch, requested string) (string, error) {
 }
 
 func (r *Repo) usualPath(branch string) (string, error) {
-	at := r.place.Load()
+	loc := r.location.Load()
 	text := r.opts.Path
 	if text == "" {
-		if text = "../{{.Repo}}.worktrees/{{.Slug}}"; at.Bare && at.Root != at.Common {
+		if text = "../{{.Repo}}.worktrees/{{.Slug}}"; loc.Bare && loc.Root != loc.Common {
 			text = "{{.Slug}}"
 		}
 	}
 	if rest, ok := strings.CutPrefix(text, "~/"); ok {
-		at = &place{Layout: layout.Layout{Root: environ.Env(r.opts.Env).Home()}}
+		loc = &location{Layout: layout.Layout{Root: environ.Env(r.opts.Env).Home()}}
 		text = rest
 	}
 	var path strings.Builder
@@ -58,21 +58,21 @@ func (r *Repo) usualPath(branch string) (string, error) {
 	if err := renderPath(&path, text, values); err != nil {
 		return "", fault.Errorf(ErrInvalid, "worktree.path: %w", err)
 	}
-	return layout.Real(layout.From(at.Root, path.String())), nil
+	return layout.Real(layout.From(loc.Root, path.String())), nil
 }
 
-func (v view) pathFree(path string) bool {
+func (snap snapshot) isPathFree(path string) bool {
 	// Case is ignored because some filesystems ignore it.
-	if slices.ContainsFunc(v.all, func(wt Worktree) bool { return strings.EqualFold(wt.Path, path) }) ||
-		slices.ContainsFunc(v.jobs, func(j job) bool { return strings.EqualFold(j.Path, path) }) {
+	if slices.ContainsFunc(snap.all, func(wt Worktree) bool { return strings.EqualFold(wt.Path, path) }) ||
+		slices.ContainsFunc(snap.jobs, func(j job) bool { return strings.EqualFold(j.Path, path) }) {
 		return false
 	}
 	entries, err := os.ReadDir(path)
 	return !state.Exists(path) || err == nil && len(entries) == 0
 }
 
-// firstMissing returns the highest directory that making dir would make.
-func firstMissing(dir string) (missing string) {
+// highestMissingDir returns the highest directory that making dir would make.
+func highestMissingDir(dir string) (missing string) {
 	for ; !state.Exists(dir); dir = filepath.Dir(dir) {
 		missing = dir
 	}

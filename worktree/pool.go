@@ -33,7 +33,7 @@ type slot struct {
 // FillPool makes checkouts of the base until n are ready, or drops those
 // beyond n. [Repo.Create] uses them whatever [Config.Pool] says.
 func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	if n < 0 || n > maxPool {
 		return fault.Errorf(ErrInvalid, "the pool holds from 0 to %d checkouts", maxPool)
 	}
@@ -43,7 +43,7 @@ func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
 // Maintain does the work that [Options.Defer] put off: it refills the pool to
 // [Config.Pool] and brings the trash within its bounds.
 func (r *Repo) Maintain(ctx context.Context) (err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
 	if r.opts.Pool > 0 {
 		err = r.fillPool(ctx, r.opts.Pool, maxPool)
@@ -73,7 +73,7 @@ func (r *Repo) fillPool(ctx context.Context, least, most int) error {
 	if err := cmp.Or(err1, err2); err != nil {
 		return err
 	}
-	ready, err := r.tidyPool(r.conversion(config), most)
+	ready, err := r.tidyPool(r.checkoutFingerprint(config), most)
 	if err != nil || ready >= least {
 		return err
 	}
@@ -81,7 +81,7 @@ func (r *Repo) fillPool(ctx context.Context, least, most int) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(r.checkPoolReach(), r.checkLFS(ctx, config, from.commit, &Report{})); err != nil {
+	if err := errors.Join(r.checkPoolFilesystem(), r.checkLFS(ctx, config, from.commit, &Report{})); err != nil {
 		return err
 	}
 	for ; ready < least; ready++ {
@@ -115,17 +115,17 @@ func (r *Repo) tidyPool(conversion string, most int) (ready int, err error) {
 	return ready, nil
 }
 
-// checkPoolReach refuses a pool whose slots could never be renamed into place.
-func (r *Repo) checkPoolReach() error {
+// checkPoolFilesystem refuses a pool whose slots could never be renamed into place.
+func (r *Repo) checkPoolFilesystem() error {
 	dir, err := r.usualPath("slot")
 	if err != nil {
 		return err
 	}
 	var there, here syscall.Stat_t
-	if missing := firstMissing(dir); missing != "" {
+	if missing := highestMissingDir(dir); missing != "" {
 		dir = filepath.Dir(missing)
 	}
-	if syscall.Stat(dir, &there) == nil && syscall.Stat(r.common(), &here) == nil && there.Dev != here.Dev {
+	if syscall.Stat(dir, &there) == nil && syscall.Stat(r.commonDir(), &here) == nil && there.Dev != here.Dev {
 		return fault.Hint(fault.Errorf(ErrInvalid, "the pool needs the worktrees on the repository's own filesystem"), "Change worktree.path, or go without a pool.")
 	}
 	return nil
@@ -137,8 +137,8 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	if err := errors.Join(os.MkdirAll(r.statePath("pool", "ready"), 0o700), os.MkdirAll(tree, 0o777)); err != nil {
 		return err
 	}
-	run := r.inWorktree(tree, r.common()).Env("GIT_INDEX_FILE=" + filepath.Join(dir, "index")).Config(plainIndex...)
-	if err := r.checkout(config, run).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit); err != nil {
+	run := r.inWorktree(tree, r.commonDir()).Env("GIT_INDEX_FILE=" + filepath.Join(dir, "index")).Config(plainIndex...)
+	if err := r.checkoutRunner(config, run).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit); err != nil {
 		return err
 	}
 	// Git rereads each file that is as new as the index. Writing the index in a
@@ -150,15 +150,15 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	if err := run.Run(ctx, "update-index", "--refresh", "--force-write-index"); err != nil {
 		return err
 	}
-	if err := state.Write(filepath.Join(dir, "slot.json"), slot{commit, r.conversion(config)}); err != nil {
+	if err := state.Write(filepath.Join(dir, "slot.json"), slot{commit, r.checkoutFingerprint(config)}); err != nil {
 		return err
 	}
 	return os.Rename(dir, r.statePath("pool", "ready", state.NewID()))
 }
 
-func (r *Repo) conversion(config gitConfig) string {
+func (r *Repo) checkoutFingerprint(config gitConfig) string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, r.opts.LFS == lfsPointers, layout.ReadLine(filepath.Join(r.common(), "info", "attributes")))
+	fmt.Fprintln(sum, r.opts.LFS == lfsPointers, layout.ReadLine(filepath.Join(r.commonDir(), "info", "attributes")))
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if strings.HasPrefix(key, "filter.") || slices.Contains([]string{"core.autocrlf", "core.eol", "core.symlinks", "core.attributesfile"}, key) {
 			fmt.Fprintln(sum, key, config[key])

@@ -14,18 +14,18 @@ import (
 )
 
 // claimSlot fills a registered worktree from the pool, if a slot fits.
-func (r *Repo) claimSlot(ctx context.Context, c *creation) (claimed bool, err error) {
+func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, err error) {
 	if c.Branch == "" || state.Exists(filepath.Join(c.gitDir, "info", "sparse-checkout")) {
 		return false, nil
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
 		dir := r.statePath("pool", "ready", id)
 		s, err := state.Read[slot](filepath.Join(dir, "slot.json"))
-		if err != nil || s.Conversion != r.conversion(c.config) {
+		if err != nil || s.Conversion != r.checkoutFingerprint(c.config) {
 			continue
 		}
 		// Other attributes would change how the files that stay are checked out.
-		behind, err := r.lagOf(ctx, s.Commit, c.Commit)
+		behind, err := r.diffSlot(ctx, s.Commit, c.Commit)
 		if err != nil || slices.ContainsFunc(behind.files, func(file string) bool { return path.Base(file) == ".gitattributes" }) {
 			continue
 		}
@@ -36,13 +36,13 @@ func (r *Repo) claimSlot(ctx context.Context, c *creation) (claimed bool, err er
 			continue
 		}
 		crash.Point("slot claimed")
-		claimed, err := r.moveIn(ctx, c, mine, behind)
+		claimed, err := r.moveSlotIn(ctx, c, mine, behind)
 		return claimed, errors.Join(err, removeTree(mine))
 	}
 	return false, nil
 }
 
-func (r *Repo) moveIn(ctx context.Context, c *creation, dir string, behind lag) (claimed bool, err error) {
+func (r *Repo) moveSlotIn(ctx context.Context, c *pendingCreate, dir string, behind lag) (claimed bool, err error) {
 	tree, dotGit := filepath.Join(dir, "tree"), filepath.Join(c.Path, ".git")
 	if os.Rename(dotGit, filepath.Join(tree, ".git")) != nil {
 		return false, nil //nolint:nilerr // another filesystem: check out from cold
@@ -55,7 +55,7 @@ func (r *Repo) moveIn(ctx context.Context, c *creation, dir string, behind lag) 
 	if err := os.Rename(filepath.Join(dir, "index"), filepath.Join(c.gitDir, "index")); err != nil || len(behind.files) == 0 {
 		return true, err
 	}
-	return true, r.catchUp(ctx, c, behind)
+	return true, r.updateSlotFiles(ctx, c, behind)
 }
 
 // lag is how a slot differs from the commit that is wanted.
@@ -67,7 +67,7 @@ type lag struct {
 	plain bool
 }
 
-func (r *Repo) lagOf(ctx context.Context, from, to string) (lag, error) {
+func (r *Repo) diffSlot(ctx context.Context, from, to string) (lag, error) {
 	l := lag{from: from, plain: true}
 	if from == to {
 		return l, nil
@@ -86,14 +86,14 @@ func (r *Repo) lagOf(ctx context.Context, from, to string) (lag, error) {
 	return l, err
 }
 
-// catchUp changes only the files that differ. If the slot's files no longer
+// updateSlotFiles changes only the files that differ. If the slot's files no longer
 // match its index, as after a copy of the repository, it rewrites them.
-func (r *Repo) catchUp(ctx context.Context, c *creation, behind lag) error {
+func (r *Repo) updateSlotFiles(ctx context.Context, c *pendingCreate, behind lag) error {
 	const fewFiles = 100
-	run := r.checkout(c.config, r.run.In(c.Path))
+	run := r.checkoutRunner(c.config, r.run.In(c.Path))
 	// For a few files restore takes half the time of read-tree, which walks every
 	// tree. It would run post-checkout, which must see only the finished worktree.
-	if behind.plain && len(behind.files) <= fewFiles && len(c.config.named("hook", "command")) == 0 &&
+	if behind.plain && len(behind.files) <= fewFiles && len(c.config.valuesByName("hook", "command")) == 0 &&
 		run.Config("core.hooksPath="+os.DevNull).Env("GIT_LITERAL_PATHSPECS=1").Stdin(nulTerminated(behind.files)).Run(ctx,
 			"restore", "--staged", "--worktree", "--no-recurse-submodules", "--source="+c.Commit, "--pathspec-from-file=-", "--pathspec-file-nul") == nil {
 		return nil

@@ -19,7 +19,7 @@ type PruneOptions struct {
 // Prune finds the worktrees that Coppice made, whose commits are integrated
 // and that an unforced remove accepts. One with no commits of its own stays.
 func (r *Repo) Prune(ctx context.Context, opts *PruneOptions) (pruned []Removed, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &PruneOptions{})
 	all, err := r.List(ctx, nil)
 	if err != nil {

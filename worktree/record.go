@@ -33,18 +33,18 @@ func (w Worktree) recordPath() string { return filepath.Join(w.StateDir(), "reco
 // UpdateRecord changes a worktree's record. A worktree made by hand gets its ports
 // the first time.
 func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Record)) (wt Worktree, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
-	err = r.locked(ctx, func() error {
-		view, err := r.scan(ctx)
+	err = r.withLock(ctx, func() error {
+		snap, err := r.readSnapshot(ctx)
 		if err != nil {
 			return err
 		}
-		if wt, err = r.find(view, name); err != nil {
+		if wt, err = r.find(snap, name); err != nil {
 			return err
 		}
 		if change(&wt.Record); wt.Port == 0 {
-			if wt.Port, err = r.freePort(view, 0); err != nil {
+			if wt.Port, err = r.freePort(snap, 0); err != nil {
 				return err
 			}
 		}
@@ -56,13 +56,13 @@ func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Recor
 const lastPort = 65535
 
 // freePort returns preferred if that block is free, else the lowest that is.
-func (r *Repo) freePort(v view, preferred int) (int, error) {
+func (r *Repo) freePort(snap snapshot, preferred int) (int, error) {
 	size := cmp.Or(r.opts.Ports, 10)
 	var taken []int
-	for _, wt := range v.all {
+	for _, wt := range snap.all {
 		taken = append(taken, wt.Port)
 	}
-	for _, j := range v.jobs {
+	for _, j := range snap.jobs {
 		taken = append(taken, j.Port)
 	}
 	overlaps := func(a, b int) bool { return b != 0 && a < b+size && b < a+size }

@@ -101,7 +101,7 @@ func (r *Repo) resolveBase(ctx context.Context, requested string, known refs) (b
 	}
 	// A requested HEAD is the caller's own.
 	run := r.git()
-	if top := r.place.Load().Top; requested != "" && top != "" {
+	if top := r.location.Load().Top; requested != "" && top != "" {
 		run = r.run.In(top)
 	}
 	for _, name := range []string{b.name, "origin/" + b.name} {

@@ -35,7 +35,7 @@ type Removed struct {
 // worktrees inside it. It refuses unsaved work with an [UnsavedError], and the
 // main worktree and the one that supplies the settings with [ErrProtected].
 func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ Removed, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &RemoveOptions{})
 	plan, err := r.planRemoval(ctx, name, *opts)
 	if err != nil {
@@ -46,7 +46,7 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 	if step := r.opts.Steps.PreRemove; step != nil {
 		dir := wt.Path
 		if wt.Missing {
-			dir = r.home()
+			dir = r.mainDir()
 		}
 		if err := step(ctx, wt, dir, &removed.Report); err != nil {
 			return Removed{}, err
@@ -55,11 +55,11 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 			return Removed{}, err
 		}
 	}
-	if err := r.locked(ctx, func() error { return r.carryOut(ctx, plan, *opts, &removed) }); err != nil {
+	if err := r.withLock(ctx, func() error { return r.trashWorktrees(ctx, plan, *opts, &removed) }); err != nil {
 		return Removed{}, err
 	}
-	if at := r.place.Load(); layout.Within(at.Top, wt.Path) {
-		if err := r.locate(at.Root); err != nil {
+	if loc := r.location.Load(); layout.Within(loc.Top, wt.Path) {
+		if err := r.locate(loc.Root); err != nil {
 			return Removed{}, err
 		}
 	}
@@ -69,7 +69,7 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 	} else if wt.Branch != "" {
 		removed.Message += fmt.Sprintf(" Kept branch %s.", wt.Branch)
 	}
-	r.opts.Steps.PostRemove.runAfter(ctx, wt, r.home(), &removed.Report)
+	r.opts.Steps.PostRemove.runAndWarn(ctx, wt, r.mainDir(), &removed.Report)
 	if !r.deferMaintenance(ctx, &removed.Report) {
 		if err := r.sweepTrash(ctx); err != nil {
 			removed.warnf("the trash was not tidied: %v", err)
@@ -90,19 +90,19 @@ func (p removal) target() inspected { return p[len(p)-1] }
 
 // planRemoval makes the whole decision and changes nothing.
 func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions) (removal, error) {
-	view, err := r.look(ctx)
+	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	target, err := r.find(view, name)
+	target, err := r.find(snap, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkRemovable(view, target); err != nil {
+	if err := r.checkRemovable(snap, target); err != nil {
 		return nil, err
 	}
 	var plan removal
-	for _, wt := range view.all {
+	for _, wt := range snap.all {
 		if !layout.Within(wt.Path, target.Path) {
 			continue
 		}
@@ -132,12 +132,12 @@ func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions)
 	return plan, nil
 }
 
-func (r *Repo) checkRemovable(v view, wt Worktree) error {
-	at := r.place.Load()
-	if wt.Bare || layout.Within(at.Common, wt.Path) || layout.Within(r.home(), wt.Path) {
+func (r *Repo) checkRemovable(snap snapshot, wt Worktree) error {
+	loc := r.location.Load()
+	if wt.Bare || layout.Within(loc.Common, wt.Path) || layout.Within(r.mainDir(), wt.Path) {
 		return fault.Errorf(ErrProtected, "%s is the main worktree, which is never removed", wt.Path)
 	}
-	for _, file := range append([]string{at.Config()}, r.opts.Protected...) {
+	for _, file := range append([]string{loc.Config()}, r.opts.Protected...) {
 		if file != "" && layout.Within(layout.Real(file), wt.Path) {
 			return fault.Errorf(ErrProtected, "%s supplies the project's settings (%s), so it is never removed", wt.Path, file)
 		}
@@ -145,16 +145,16 @@ func (r *Repo) checkRemovable(v view, wt Worktree) error {
 	if other := layout.GitDirOf(wt.Path); other != "" && other != wt.gitDir && layout.ReadLine(filepath.Join(other, "HEAD")) != "" {
 		return fault.Hint(fault.Errorf(ErrProtected, "%s now belongs to another repository, %s", wt.Path, other), "Move that directory away, then remove the worktree.")
 	}
-	if i := slices.IndexFunc(v.jobs, func(j job) bool { return layout.Within(j.Path, wt.Path) }); i >= 0 {
-		return fault.Errorf(ErrBusy, "%s is in the middle of a %s", v.jobs[i].Path, v.jobs[i].Kind)
+	if i := slices.IndexFunc(snap.jobs, func(j job) bool { return layout.Within(j.Path, wt.Path) }); i >= 0 {
+		return fault.Errorf(ErrBusy, "%s is in the middle of a %s", snap.jobs[i].Path, snap.jobs[i].Kind)
 	}
 	return nil
 }
 
-// carryOut runs under the lock, which Lease takes too.
-func (r *Repo) carryOut(ctx context.Context, plan removal, opts RemoveOptions, removed *Removed) error {
+// trashWorktrees runs under the lock, which Lease takes too.
+func (r *Repo) trashWorktrees(ctx context.Context, plan removal, opts RemoveOptions, removed *Removed) error {
 	for _, wt := range plan {
-		if agents := wt.agents(); len(agents) > 0 && !opts.Force {
+		if agents := wt.liveAgents(); len(agents) > 0 && !opts.Force {
 			return &UnsavedError{Path: wt.Path, Agents: agents}
 		}
 	}

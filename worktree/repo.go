@@ -22,11 +22,11 @@ import (
 type Repo struct {
 	opts Options
 	run  git.Runner
-	// place changes when Setup moves the repository.
-	place atomic.Pointer[place]
+	// location changes when Setup moves the repository.
+	location atomic.Pointer[location]
 }
 
-type place struct {
+type location struct {
 	layout.Layout
 	// dir is what relative paths are relative to.
 	dir string
@@ -35,7 +35,7 @@ type place struct {
 // Open finds the repository that holds dir, which may be any directory of any
 // worktree, or a bare repository.
 func Open(ctx context.Context, dir string, opts *Options) (_ *Repo, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r := &Repo{opts: *cmp.Or(opts, &Options{})}
 	r.opts.Env = environ.Or(r.opts.Env)
 	r.opts.Logger = cmp.Or(r.opts.Logger, slog.Default())
@@ -58,35 +58,35 @@ func (r *Repo) locate(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	r.place.Store(&place{found, dir})
+	r.location.Store(&location{found, dir})
 	return nil
 }
 
 // Root is the main checkout or, in a bare layout, the folder that holds the
 // worktrees.
-func (r *Repo) Root() string { return r.place.Load().Root }
+func (r *Repo) Root() string { return r.location.Load().Root }
 
 // StateDir is where Coppice keeps what belongs to the whole repository. It is
 // inside the git directory, so nothing in it can be committed.
-func (r *Repo) StateDir() string { return filepath.Join(r.common(), "coppice") }
+func (r *Repo) StateDir() string { return filepath.Join(r.commonDir(), "coppice") }
 
-func (r *Repo) common() string { return r.place.Load().Common }
+func (r *Repo) commonDir() string { return r.location.Load().Common }
 
 func (r *Repo) statePath(parts ...string) string {
 	return filepath.Join(append([]string{r.StateDir()}, parts...)...)
 }
 
-// home is where work goes on that belongs to no one worktree.
-func (r *Repo) home() string { return cmp.Or(r.place.Load().Main(), r.Root()) }
+// mainDir is where work goes on that belongs to no one worktree.
+func (r *Repo) mainDir() string { return cmp.Or(r.location.Load().Main(), r.Root()) }
 
 // git runs in the repository as a whole. The git directory is named outright
 // because safe.bareRepository=explicit forbids finding a bare one.
 func (r *Repo) git() git.Runner {
-	at := r.place.Load()
-	if at.Bare {
-		return r.run.In(at.Root).Env("GIT_DIR=" + at.Common)
+	loc := r.location.Load()
+	if loc.Bare {
+		return r.run.In(loc.Root).Env("GIT_DIR=" + loc.Common)
 	}
-	return r.run.In(at.Root)
+	return r.run.In(loc.Root)
 }
 
 // withoutIndex is for comparing commits, before which git would otherwise load
@@ -101,7 +101,7 @@ func (r *Repo) lock(ctx context.Context) (unlock func(), err error) {
 	return state.Lock(ctx, r.statePath("lock"))
 }
 
-func (r *Repo) locked(ctx context.Context, do func() error) error {
+func (r *Repo) withLock(ctx context.Context, do func() error) error {
 	unlock, err := r.lock(ctx)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (r *Repo) locked(ctx context.Context, do func() error) error {
 func retry(ctx context.Context, do func() error) error {
 	for wait := 5 * time.Millisecond; ; wait *= 2 {
 		err := do()
-		if err == nil || wait > time.Second || !gitSaid(err, "commondir", "could not lock config", ".lock': File exists", "bad object worktrees/") {
+		if err == nil || wait > time.Second || !stderrContains(err, "commondir", "could not lock config", ".lock': File exists", "bad object worktrees/") {
 			return err
 		}
 		if err := pause.For(ctx, wait); err != nil {
@@ -123,7 +123,7 @@ func retry(ctx context.Context, do func() error) error {
 	}
 }
 
-func gitSaid(err error, phrases ...string) bool {
+func stderrContains(err error, phrases ...string) bool {
 	failure, ok := errors.AsType[*GitError](err)
 	for _, phrase := range phrases {
 		if ok && strings.Contains(failure.Stderr, phrase) {
@@ -148,8 +148,8 @@ func readConfig(ctx context.Context, run git.Runner, args ...string) (gitConfig,
 	return config, err
 }
 
-// named returns the value of each <section>.<name>.<key> by name.
-func (c gitConfig) named(section, key string) map[string]string {
+// valuesByName returns the value of each <section>.<name>.<key> by name.
+func (c gitConfig) valuesByName(section, key string) map[string]string {
 	values := map[string]string{}
 	for full, value := range c {
 		rest, inSection := strings.CutPrefix(full, section+".")

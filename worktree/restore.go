@@ -31,7 +31,7 @@ type Restored struct {
 // HEAD, index and files come back as they were, ignored ones included. If the
 // branch has moved since, it is left alone and HEAD comes back detached.
 func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (restored Restored, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
 	unlock, err := r.lockTrash(ctx)
 	if err != nil {
@@ -43,11 +43,11 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 		return Restored{}, err
 	}
 	j := &job{Kind: jobRestore, Trash: entry.ID, Branch: cmp.Or(cmp.Or(opts, &RestoreOptions{}).Branch, entry.Branch)}
-	if err := r.locked(ctx, func() error { return r.reserveRestore(ctx, entry, j, &restored.Report) }); err != nil {
+	if err := r.withLock(ctx, func() error { return r.reserveRestore(ctx, entry, j, &restored.Report) }); err != nil {
 		return Restored{}, err
 	}
 	// A restore is only ever finished, so doing it and recovering it are one.
-	if err := r.abandon(ctx, j); err != nil {
+	if err := r.settleJob(ctx, j); err != nil {
 		return Restored{}, err
 	}
 	if entry.Slimmed {
@@ -58,34 +58,34 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 }
 
 func (r *Repo) reserveRestore(ctx context.Context, entry trashEntry, j *job, report *Report) error {
-	view, err := r.scan(ctx)
+	snap, err := r.readSnapshot(ctx)
 	if err != nil {
 		return err
 	}
 	if j.Branch != "" {
-		if err := r.checkRestoreBranch(ctx, view, entry, j, report); err != nil {
+		if err := r.checkRestoreBranch(ctx, snap, entry, j, report); err != nil {
 			return err
 		}
 	}
-	if j.Path = entry.Path; !view.pathFree(j.Path) {
-		if j.Path, err = r.choosePath(view, cmp.Or(j.Branch, entry.ID), ""); err != nil {
+	if j.Path = entry.Path; !snap.isPathFree(j.Path) {
+		if j.Path, err = r.choosePath(snap, cmp.Or(j.Branch, entry.ID), ""); err != nil {
 			return err
 		}
 	}
 	record, _ := state.Read[Record](Worktree{gitDir: entry.gitDir()}.recordPath())
-	if j.Port, err = r.freePort(view, record.Port); err != nil {
+	if j.Port, err = r.freePort(snap, record.Port); err != nil {
 		return err
 	}
 	// The name must stay free until the job ends, whatever git registers meanwhile.
 	j.GitDir = layout.Slug(filepath.Base(j.Path)) + "-" + entry.ID
-	return r.begin(ctx, j)
+	return r.beginJob(ctx, j)
 }
 
-func (r *Repo) checkRestoreBranch(ctx context.Context, v view, entry trashEntry, j *job, report *Report) error {
+func (r *Repo) checkRestoreBranch(ctx context.Context, snap snapshot, entry trashEntry, j *job, report *Report) error {
 	if err := r.checkBranchName(ctx, j.Branch); err != nil {
 		return err
 	}
-	if err := v.checkFree(j.Branch); err != nil {
+	if err := snap.checkBranchFree(j.Branch); err != nil {
 		return fault.Hint(err, "Remove that worktree first, or restore onto a new branch with --as.")
 	}
 	now, err := commitOf(ctx, r.git(), headsPrefix+j.Branch)
@@ -112,8 +112,8 @@ func (r *Repo) finishRestore(ctx context.Context, j *job) error {
 	} else if err != nil {
 		return err
 	}
-	wt := Worktree{Path: j.Path, gitDir: filepath.Join(r.common(), "worktrees", j.GitDir)}
-	if err := r.locked(ctx, func() error { return r.moveBack(ctx, entry, wt) }); err != nil {
+	wt := Worktree{Path: j.Path, gitDir: filepath.Join(r.commonDir(), "worktrees", j.GitDir)}
+	if err := r.withLock(ctx, func() error { return r.moveOutOfTrash(ctx, entry, wt) }); err != nil {
 		return err
 	}
 	crash.Point("registered again")
@@ -141,7 +141,7 @@ func (r *Repo) finishRestore(ctx context.Context, j *job) error {
 	return r.dropEntry(ctx, entry)
 }
 
-func (r *Repo) moveBack(ctx context.Context, entry trashEntry, wt Worktree) error {
+func (r *Repo) moveOutOfTrash(ctx context.Context, entry trashEntry, wt Worktree) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(wt.Path), 0o755), os.MkdirAll(filepath.Dir(wt.gitDir), 0o755)); err != nil {
 		return err
 	}
@@ -163,5 +163,5 @@ func (r *Repo) moveBack(ctx context.Context, entry trashEntry, wt Worktree) erro
 			return err
 		}
 	}
-	return r.link(ctx, wt.Path, wt.gitDir)
+	return r.linkWorktree(ctx, wt.Path, wt.gitDir)
 }

@@ -33,9 +33,9 @@ type BareLayout struct {
 // compares every worktree before and after, and puts all back on any failure.
 // A repository that is bare already is left alone.
 func (r *Repo) Setup(ctx context.Context, opts *SetupOptions) (_ BareLayout, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
-	from := r.place.Load().dir
+	from := r.location.Load().dir
 	unlockRoot, err := state.LockDir(ctx, r.Root())
 	if err != nil {
 		return BareLayout{}, err
@@ -44,91 +44,91 @@ func (r *Repo) Setup(ctx context.Context, opts *SetupOptions) (_ BareLayout, err
 	if err := r.locate(r.Root()); err != nil { // another Setup may have gone first
 		return BareLayout{}, err
 	}
-	at := r.place.Load()
-	if at.Bare {
-		return BareLayout{at.Common, at.Main(), "The repository is bare already. Nothing was changed."}, nil
+	loc := r.location.Load()
+	if loc.Bare {
+		return BareLayout{loc.Common, loc.Main(), "The repository is bare already. Nothing was changed."}, nil
 	}
 	unlock, err := r.lock(ctx)
 	if err != nil {
 		return BareLayout{}, err
 	}
 	defer unlock()
-	view, err := r.scan(ctx)
+	snap, err := r.readSnapshot(ctx)
 	if err != nil {
 		return BareLayout{}, err
 	}
-	parent := filepath.Dir(at.Root)
+	parent := filepath.Dir(loc.Root)
 	if opts != nil && opts.TargetDir != "" {
 		parent = layout.Real(layout.From(from, opts.TargetDir))
 	}
-	c := conversion{Old: at.Root, New: filepath.Join(parent, filepath.Base(at.Root))}
-	c.Main = filepath.Join(c.New, layout.Slug(cmp.Or(view.all[0].Branch, "detached")))
-	if err := r.checkConvertible(view, c); err != nil {
+	c := conversion{Old: loc.Root, New: filepath.Join(parent, filepath.Base(loc.Root))}
+	c.Main = filepath.Join(c.New, layout.Slug(cmp.Or(snap.all[0].Branch, "detached")))
+	if err := r.checkConvertible(snap, c); err != nil {
 		return BareLayout{}, err
 	}
-	if err := r.convert(ctx, view, &c); err != nil {
+	if err := r.convert(ctx, snap, &c); err != nil {
 		return BareLayout{}, err
 	}
 	message := fmt.Sprintf("Converted to the bare layout. Your files are now in %s.", c.Main)
 	return BareLayout{c.bare(), c.Main, message}, r.locate(c.New)
 }
 
-func (r *Repo) checkConvertible(v view, c conversion) error {
-	common := r.common()
+func (r *Repo) checkConvertible(snap snapshot, c conversion) error {
+	common := r.commonDir()
 	switch {
 	case common != filepath.Join(c.Old, ".git"):
 		return fault.Hint(fault.Errorf(ErrInvalid, "the git directory of %s is kept elsewhere, at %s", c.Old, common), "Use worktrees without setup: they work in any layout.")
 	case state.Exists(filepath.Join(common, "reftable")):
 		return fault.Hint(fault.Errorf(ErrInvalid, "setup cannot convert a repository that uses reftable"), "Run `git refs migrate --ref-format=files` first.")
-	case v.all[0].Commit == "":
+	case snap.all[0].Commit == "":
 		return ErrNoCommits
-	case len(v.jobs) > 0 || state.Exists(filepath.Join(common, "index.lock")):
+	case len(snap.jobs) > 0 || state.Exists(filepath.Join(common, "index.lock")):
 		return fault.Errorf(ErrBusy, "another process is changing %s", c.Old)
 	case c.New != c.Old && layout.Within(c.New, c.Old):
 		return fault.Errorf(ErrInvalid, "the target %s is inside the repository", filepath.Dir(c.New))
-	case c.New != c.Old && !v.pathFree(c.New):
+	case c.New != c.Old && !snap.isPathFree(c.New):
 		return fault.Errorf(ErrExists, "%s is taken", c.New)
 	}
-	for _, wt := range v.all {
-		if agents := wt.agents(); len(agents) > 0 {
+	for _, wt := range snap.all {
+		if agents := wt.liveAgents(); len(agents) > 0 {
 			return fault.Hint(&UnsavedError{Path: wt.Path, Agents: agents}, "Stop the agent first: setup moves the git directory from under it.")
 		}
 	}
 	return nil
 }
 
-func (r *Repo) convert(ctx context.Context, v view, c *conversion) error {
+func (r *Repo) convert(ctx context.Context, snap snapshot, c *conversion) error {
 	state.DropUnfinished(c.journal())
 	progress(ctx, "recording the state of each worktree")
-	before, err := r.fingerprint(ctx, v.all, func(path string) string { return path })
+	before, err := r.captureGitState(ctx, snap.all, func(path string) string { return path })
 	if err != nil {
 		return err
 	}
-	if err := r.planConversion(ctx, v, c); err != nil {
+	if err := r.planConversion(ctx, snap, c); err != nil {
 		return err
 	}
 	progress(ctx, "moving files")
-	err = r.apply(ctx, c)
+	err = r.applyConversion(ctx, c)
 	if err == nil {
 		crash.Point("converted")
 		progress(ctx, "verifying")
 		var after []string
-		if after, err = r.fingerprint(ctx, v.all, c.moved); err == nil && !slices.Equal(before, after) {
+		if after, err = r.captureGitState(ctx, snap.all, c.newPath); err == nil && !slices.Equal(before, after) {
 			err = fault.Errorf(ErrBusy, "the repository did not look the same after the conversion, so it was put back")
 		}
 	}
 	if err != nil {
 		return fault.Join(err, r.rollBack(context.WithoutCancel(ctx), c))
 	}
-	if err := c.close(); err != nil || c.New == c.Old {
+	if err := c.removeJournal(); err != nil || c.New == c.Old {
 		return err
 	}
 	_ = os.Remove(c.Old) // unless something new has appeared there
 	return nil
 }
 
-// fingerprint captures all that git can see from each worktree.
-func (r *Repo) fingerprint(ctx context.Context, all []Worktree, at func(path string) string) (prints []string, err error) {
+// captureGitState captures all that git can see from each worktree.
+func (r *Repo) captureGitState(ctx context.Context, all []Worktree, at func(path string) string) (prints []string, err error) {
 	for _, wt := range all {
 		if wt.Missing {
 			continue

@@ -23,11 +23,11 @@ const setupJournal = ".coppice-setup.json"
 // conversion is a planned Setup, and how far it has got.
 type conversion struct {
 	// Old is the clone, New the layout's root, and Main the clone's new place.
-	Old   string    `json:"old"`
-	New   string    `json:"new"`
-	Main  string    `json:"main"`
-	Steps []step    `json:"steps"`
-	Links []linkage `json:"links"`
+	Old   string         `json:"old"`
+	New   string         `json:"new"`
+	Main  string         `json:"main"`
+	Steps []setupStep    `json:"steps"`
+	Links []checkoutLink `json:"links"`
 	// Folder proves that the journal was written here. One that came with a
 	// clone would be a stranger's list of files to move.
 	Folder string `json:"folder"`
@@ -42,9 +42,9 @@ const (
 	doSymlink = "symlink"
 )
 
-// A step can be undone whether or not it happened. Before and After are a
+// A setupStep can be undone whether or not it happened. Before and After are a
 // file's text or a link's target, and Before is empty where there was none.
-type step struct {
+type setupStep struct {
 	Do     string `json:"do"`
 	Path   string `json:"path"`
 	From   string `json:"from,omitempty"`
@@ -52,8 +52,8 @@ type step struct {
 	After  string `json:"after,omitempty"`
 }
 
-// linkage is a checkout and its git directory, before and after.
-type linkage struct {
+// checkoutLink is a checkout and its git directory, before and after.
+type checkoutLink struct {
 	OldTop    string `json:"oldTop"`
 	OldGitDir string `json:"oldGitDir"`
 	Top       string `json:"top"`
@@ -63,8 +63,8 @@ type linkage struct {
 func (c *conversion) bare() string    { return filepath.Join(c.New, ".bare") }
 func (c *conversion) journal() string { return filepath.Join(c.Old, setupJournal) }
 
-// moved returns where a path is after the conversion.
-func (c *conversion) moved(path string) string {
+// newPath returns where a path is after the conversion.
+func (c *conversion) newPath(path string) string {
 	if dotGit := filepath.Join(c.Old, ".git"); layout.Within(path, dotGit) {
 		return c.bare() + strings.TrimPrefix(path, dotGit)
 	} else if layout.Within(path, c.Old) {
@@ -73,7 +73,7 @@ func (c *conversion) moved(path string) string {
 	return path
 }
 
-func (c *conversion) close() error {
+func (c *conversion) removeJournal() error {
 	state.DropUnfinished(c.journal())
 	return errors.Join(os.RemoveAll(c.journal()), os.RemoveAll(filepath.Join(c.New, setupJournal)))
 }
@@ -84,7 +84,7 @@ func folderIdentity(dir string) string {
 	return fmt.Sprintf("%d:%d", stat.Uid, stat.Ino)
 }
 
-func (r *Repo) apply(ctx context.Context, c *conversion) error {
+func (r *Repo) applyConversion(ctx context.Context, c *conversion) error {
 	c.Folder = folderIdentity(c.Old)
 	for _, s := range c.Steps {
 		c.Begun++
@@ -99,7 +99,7 @@ func (r *Repo) apply(ctx context.Context, c *conversion) error {
 		}
 	}
 	for _, l := range c.Links {
-		if err := r.link(ctx, l.Top, l.GitDir); err != nil {
+		if err := r.linkWorktree(ctx, l.Top, l.GitDir); err != nil {
 			return err
 		}
 		crash.Point("linked " + l.Top)
@@ -107,7 +107,7 @@ func (r *Repo) apply(ctx context.Context, c *conversion) error {
 	return nil
 }
 
-func (s step) set(from, to, content string) error {
+func (s setupStep) set(from, to, content string) error {
 	switch s.Do {
 	case doMkdir:
 		return os.Mkdir(s.Path, 0o777)
@@ -124,7 +124,7 @@ func (s step) set(from, to, content string) error {
 	}
 }
 
-func (s step) undo() error {
+func (s setupStep) undo() error {
 	switch {
 	case s.Before != "":
 		return s.set("", "", s.Before)
@@ -151,12 +151,12 @@ func (r *Repo) rollBack(ctx context.Context, c *conversion) error {
 	}
 	err := r.relinkSubmodules(ctx, c.Old, c.Links[0].OldGitDir)
 	for _, l := range c.Links[1:] {
-		err = errors.Join(err, r.link(ctx, l.OldTop, l.OldGitDir))
+		err = errors.Join(err, r.linkWorktree(ctx, l.OldTop, l.OldGitDir))
 	}
 	if err != nil {
 		return err
 	}
-	return c.close()
+	return c.removeJournal()
 }
 
 // undoInterruptedSetup puts back a clone whose Setup was killed, and returns

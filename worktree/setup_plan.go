@@ -20,40 +20,40 @@ var privateFiles = []string{
 }
 
 // planConversion lists every step before the first is taken.
-func (r *Repo) planConversion(ctx context.Context, v view, c *conversion) error {
-	common, id := r.common(), filepath.Base(c.Main)
+func (r *Repo) planConversion(ctx context.Context, snap snapshot, c *conversion) error {
+	common, id := r.commonDir(), filepath.Base(c.Main)
 	if state.Exists(filepath.Join(common, "worktrees", id)) {
 		id += "-" + state.NewID()
 	}
 	gitDir := filepath.Join(c.bare(), "worktrees", id)
-	add := func(s step) { c.Steps = append(c.Steps, s) }
+	add := func(s setupStep) { c.Steps = append(c.Steps, s) }
 
 	if c.New != c.Old {
 		for dir := c.New; !state.Exists(dir); dir = filepath.Dir(dir) {
-			c.Steps = slices.Insert(c.Steps, 0, step{Do: doMkdir, Path: dir})
+			c.Steps = slices.Insert(c.Steps, 0, setupStep{Do: doMkdir, Path: dir})
 		}
-		add(step{Do: doSymlink, Path: filepath.Join(c.New, setupJournal), After: c.journal()})
+		add(setupStep{Do: doSymlink, Path: filepath.Join(c.New, setupJournal), After: c.journal()})
 	}
 	// The files gather under a spare name, since one may be called like the branch.
 	staging := filepath.Join(c.New, ".coppice-setup-"+state.NewID())
-	add(step{Do: doMkdir, Path: staging})
+	add(setupStep{Do: doMkdir, Path: staging})
 	entries, err := os.ReadDir(c.Old)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		if entry.Name() != ".git" {
-			add(step{Do: doMove, From: filepath.Join(c.Old, entry.Name()), Path: filepath.Join(staging, entry.Name())})
+			add(setupStep{Do: doMove, From: filepath.Join(c.Old, entry.Name()), Path: filepath.Join(staging, entry.Name())})
 		}
 	}
-	add(step{Do: doMove, From: staging, Path: c.Main})
-	add(step{Do: doMove, From: common, Path: c.bare()})
+	add(setupStep{Do: doMove, From: staging, Path: c.Main})
+	add(setupStep{Do: doMove, From: common, Path: c.bare()})
 
 	if !state.Exists(filepath.Join(common, "worktrees")) {
-		add(step{Do: doMkdir, Path: filepath.Dir(gitDir)})
+		add(setupStep{Do: doMkdir, Path: filepath.Dir(gitDir)})
 	}
 	for _, dir := range []string{"", "info", "logs", "refs", "coppice"} {
-		add(step{Do: doMkdir, Path: filepath.Join(gitDir, dir)})
+		add(setupStep{Do: doMkdir, Path: filepath.Join(gitDir, dir)})
 	}
 	private := slices.Clone(privateFiles)
 	for _, name := range state.Names(common, "") {
@@ -63,28 +63,28 @@ func (r *Repo) planConversion(ctx context.Context, v view, c *conversion) error 
 	}
 	for _, name := range private {
 		if state.Exists(filepath.Join(common, name)) {
-			add(step{Do: doMove, From: filepath.Join(c.bare(), name), Path: filepath.Join(gitDir, name)})
+			add(setupStep{Do: doMove, From: filepath.Join(c.bare(), name), Path: filepath.Join(gitDir, name)})
 		}
 	}
-	add(step{Do: doWrite, Path: filepath.Join(gitDir, "HEAD"), After: layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"})
-	add(step{Do: doWrite, Path: filepath.Join(gitDir, "commondir"), After: "../..\n"})
-	add(step{Do: doWrite, Path: filepath.Join(gitDir, "gitdir"), After: filepath.Join(c.Main, ".git") + "\n"})
-	add(step{Do: doWrite, Path: filepath.Join(c.Main, ".git"), After: "gitdir: " + gitDir + "\n"})
-	add(step{Do: doWrite, Path: filepath.Join(c.New, ".git"), After: "gitdir: ./.bare\n"})
-	if main := v.all[0]; main.Detached { // HEAD names the main checkout of a bare layout
+	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "HEAD"), After: layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"})
+	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "commondir"), After: "../..\n"})
+	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "gitdir"), After: filepath.Join(c.Main, ".git") + "\n"})
+	add(setupStep{Do: doWrite, Path: filepath.Join(c.Main, ".git"), After: "gitdir: " + gitDir + "\n"})
+	add(setupStep{Do: doWrite, Path: filepath.Join(c.New, ".git"), After: "gitdir: ./.bare\n"})
+	if main := snap.all[0]; main.Detached { // HEAD names the main checkout of a bare layout
 		head := layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"
-		add(step{Do: doWrite, Path: filepath.Join(c.bare(), "HEAD"), Before: head, After: "ref: " + headsPrefix + cmp.Or(main.Branch, "detached") + "\n"})
+		add(setupStep{Do: doWrite, Path: filepath.Join(c.bare(), "HEAD"), Before: head, After: "ref: " + headsPrefix + cmp.Or(main.Branch, "detached") + "\n"})
 	}
 	origin, err := state.Encode(layout.Origin{FormerRoot: c.Old})
 	if err != nil {
 		return err
 	}
-	add(step{Do: doWrite, Path: layout.OriginPath(c.bare()), After: string(origin)})
+	add(setupStep{Do: doWrite, Path: layout.OriginPath(c.bare()), After: string(origin)})
 	c.planHookLinks()
 
-	c.Links = []linkage{{c.Old, common, c.Main, gitDir}}
-	for _, wt := range v.all[1:] {
-		c.Links = append(c.Links, linkage{wt.Path, wt.gitDir, c.moved(wt.Path), c.moved(wt.gitDir)})
+	c.Links = []checkoutLink{{c.Old, common, c.Main, gitDir}}
+	for _, wt := range snap.all[1:] {
+		c.Links = append(c.Links, checkoutLink{wt.Path, wt.gitDir, c.newPath(wt.Path), c.newPath(wt.gitDir)})
 	}
 	return r.planConfig(ctx, c)
 }
@@ -98,11 +98,11 @@ func (c *conversion) planHookLinks() {
 	}
 	for _, path := range paths {
 		if before, err := os.Readlink(path); err == nil {
-			after := c.moved(layout.From(filepath.Dir(path), before))
+			after := c.newPath(layout.From(filepath.Dir(path), before))
 			if !filepath.IsAbs(before) {
-				after, _ = filepath.Rel(filepath.Dir(c.moved(path)), after)
+				after, _ = filepath.Rel(filepath.Dir(c.newPath(path)), after)
 			}
-			c.Steps = append(c.Steps, step{Do: doSymlink, Path: c.moved(path), Before: before, After: after})
+			c.Steps = append(c.Steps, setupStep{Do: doSymlink, Path: c.newPath(path), Before: before, After: after})
 		}
 	}
 }
@@ -110,7 +110,7 @@ func (c *conversion) planHookLinks() {
 // planConfig edits a copy of the config: the repository turns bare, and paths
 // that would point elsewhere from the new place are pinned.
 func (r *Repo) planConfig(ctx context.Context, c *conversion) error {
-	file, draft := filepath.Join(r.common(), "config"), r.statePath("config.draft")
+	file, draft := filepath.Join(r.commonDir(), "config"), r.statePath("config.draft")
 	before, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -133,11 +133,11 @@ func (r *Repo) planConfig(ctx context.Context, c *conversion) error {
 			}
 			// Shared, core.bare would now make every worktree bare.
 			edits[0] = []string{"core.bare", "false"}
-			c.Steps = append(c.Steps, step{Do: doWrite, Path: filepath.Join(c.bare(), "config.worktree"), After: "[core]\n\tbare = true\n"})
+			c.Steps = append(c.Steps, setupStep{Do: doWrite, Path: filepath.Join(c.bare(), "config.worktree"), After: "[core]\n\tbare = true\n"})
 		case "core.worktree":
 			edits = append(edits, []string{"--unset-all", key})
 		default:
-			if pinned := c.pinnedPath(key, value); pinned != value {
+			if pinned := c.relocatedConfigValue(key, value); pinned != value {
 				edits = append(edits, []string{"--fixed-value", "--replace-all", key, pinned, value})
 			}
 		}
@@ -148,22 +148,22 @@ func (r *Repo) planConfig(ctx context.Context, c *conversion) error {
 		}
 	}
 	after, err := os.ReadFile(draft)
-	c.Steps = append(c.Steps, step{Do: doWrite, Path: c.moved(file), Before: string(before), After: string(after)})
+	c.Steps = append(c.Steps, setupStep{Do: doWrite, Path: c.newPath(file), Before: string(before), After: string(after)})
 	return err
 }
 
-func (c *conversion) pinnedPath(key, value string) string {
+func (c *conversion) relocatedConfigValue(key, value string) string {
 	isURL := strings.HasPrefix(key, "remote.") && (strings.HasSuffix(key, ".url") || strings.HasSuffix(key, ".pushurl"))
 	isInclude := strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path")
 	switch {
 	case filepath.IsAbs(value) && layout.Within(value, c.Old):
-		return c.moved(value)
+		return c.newPath(value)
 	case value == "" || filepath.IsAbs(value) || value[0] == '~':
 		return value
 	case isURL && value != "." && state.Exists(filepath.Join(c.Old, value)), strings.HasPrefix(value, ".git/"):
-		return c.moved(filepath.Join(c.Old, value))
+		return c.newPath(filepath.Join(c.Old, value))
 	case isInclude && strings.HasPrefix(value, "../"):
-		return c.moved(filepath.Join(c.Old, ".git", value))
+		return c.newPath(filepath.Join(c.Old, ".git", value))
 	}
 	return value
 }

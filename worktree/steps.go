@@ -72,7 +72,7 @@ func (s Step) run(ctx context.Context, wt Worktree, dir string, report *Report) 
 	return s(ctx, wt, dir, report)
 }
 
-func (s Step) runAfter(ctx context.Context, wt Worktree, dir string, report *Report) {
+func (s Step) runAndWarn(ctx context.Context, wt Worktree, dir string, report *Report) {
 	if err := s.run(ctx, wt, dir, report); err != nil {
 		report.warnf("%v", err)
 	}

@@ -30,7 +30,7 @@ func (r *Repo) submodules(ctx context.Context, top, gitDir string) (found []subm
 		return nil, nil
 	}
 	config, err := readConfig(ctx, r.run.In("/"), "--file", file)
-	paths := config.named("submodule", "path")
+	paths := config.valuesByName("submodule", "path")
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		if path := paths[name]; filepath.IsLocal(name) && filepath.IsLocal(path) && !layout.ThroughSymlink(top, path+"/x") {
 			found = append(found, submodule{name, filepath.Join(top, path), filepath.Join(gitDir, "modules", name)})
@@ -45,7 +45,7 @@ func (r *Repo) initSubmodules(ctx context.Context, top, gitDir, localGitDir stri
 	subs, err := r.submodules(ctx, top, gitDir)
 	if err == nil && len(subs) > 0 {
 		progress(ctx, "initialising submodules")
-		err = r.locked(ctx, func() error {
+		err = r.withLock(ctx, func() error {
 			return retry(ctx, func() error { return r.run.In(top).Run(ctx, "submodule", "--quiet", "init") })
 		})
 	}
@@ -89,9 +89,9 @@ func (r *Repo) initSubmodule(ctx context.Context, top string, sub submodule, loc
 	return inside.Run(ctx, "update-ref", initialRef, "HEAD")
 }
 
-// unpushed lists the commits that only a submodule's own repository has. Its
+// unpushedCommits lists the commits that only a submodule's own repository has. Its
 // tags go with it, so one vouches only for a commit that was not made there.
-func unpushed(ctx context.Context, run git.Runner) ([]string, error) {
+func unpushedCommits(ctx context.Context, run git.Runner) ([]string, error) {
 	list := []string{"rev-list", "--abbrev-commit", "--all", "--not", "--remotes", "--glob=" + initialRef + "*"}
 	all, err := run.Output(ctx, list...)
 	if err != nil || all == "" {
@@ -145,8 +145,8 @@ func moduleGitDirs(gitDir string) (dirs []string) {
 
 func writeGitFile(path, line string) error { return os.WriteFile(path, []byte(line+"\n"), 0o644) }
 
-// link ties a checkout and its private git directory to each other.
-func (r *Repo) link(ctx context.Context, top, gitDir string) error {
+// linkWorktree ties a checkout and its private git directory to each other.
+func (r *Repo) linkWorktree(ctx context.Context, top, gitDir string) error {
 	if err := writeGitFile(filepath.Join(gitDir, "gitdir"), filepath.Join(top, ".git")); err != nil || !state.Exists(top) {
 		return err
 	}

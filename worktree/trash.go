@@ -63,7 +63,7 @@ func (r *Repo) readEntry(id string) (trashEntry, error) {
 
 // Trash lists removed worktrees, newest first.
 func (r *Repo) Trash(ctx context.Context) (list []Trashed, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
 	entries, err := r.trashEntries()
 	for _, entry := range entries {
@@ -97,7 +97,7 @@ func (r *Repo) findEntry(name string) (trashEntry, error) {
 	if err != nil {
 		return trashEntry{}, err
 	}
-	path := layout.Real(layout.From(r.place.Load().dir, name))
+	path := layout.Real(layout.From(r.location.Load().dir, name))
 	for _, entry := range entries {
 		if name != "" && (entry.ID == name || entry.Branch == name || entry.Path == path) {
 			return entry, nil
@@ -109,7 +109,7 @@ func (r *Repo) findEntry(name string) (trashEntry, error) {
 // Purge deletes the newest trashed worktree with this id, branch or path for
 // good, unsaved work included.
 func (r *Repo) Purge(ctx context.Context, name string) (_ Trashed, err error) {
-	defer typed(&err)
+	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
 	unlock, err := r.lockTrash(ctx)
 	if err != nil {
@@ -136,7 +136,7 @@ func (r *Repo) dropEntry(ctx context.Context, entry trashEntry) error {
 		return err
 	}
 	// Nobody else writes these refs, so a lock on one is from a git that was killed.
-	pins := filepath.Join(r.common(), trashRefs, entry.ID)
+	pins := filepath.Join(r.commonDir(), trashRefs, entry.ID)
 	for _, name := range state.Names(pins, ".lock") {
 		_ = os.Remove(filepath.Join(pins, name+".lock"))
 	}

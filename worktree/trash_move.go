@@ -20,28 +20,28 @@ import (
 // so it is quick and a busy writer cannot make it fail half way. The caller
 // holds the lock.
 func (r *Repo) moveToTrash(ctx context.Context, wt Worktree, unsaved bool, deleteBranchAt string) (id string, err error) {
-	if !wt.registered() {
+	if !wt.isRegistered() {
 		return "", &NotFoundError{Name: wt.Path}
 	}
 	id = state.NewID()
 	j := &job{Kind: jobRemove, Path: wt.Path, Branch: wt.Branch, Trash: id, GitDir: filepath.Base(wt.gitDir), Commit: deleteBranchAt}
-	if err := r.begin(ctx, j); err != nil {
+	if err := r.beginJob(ctx, j); err != nil {
 		return "", err
 	}
 	entry := trashEntry{
 		Trashed: Trashed{ID: id, Path: wt.Path, Branch: wt.Branch, Commit: wt.Commit, Removed: time.Now(), Unsaved: unsaved},
 		Missing: wt.Missing, dir: r.statePath("trash", id),
 	}
-	err = r.moveFiles(ctx, wt, entry)
+	err = r.fillTrashEntry(ctx, wt, entry)
 	if settleErr := r.settleRemove(context.WithoutCancel(ctx), j); settleErr != nil {
 		j.unlock()
 		return "", fault.Join(err, settleErr)
 	}
-	return id, fault.Join(err, r.finish(j))
+	return id, fault.Join(err, r.finishJob(j))
 }
 
-func (r *Repo) moveFiles(ctx context.Context, wt Worktree, entry trashEntry) error {
-	if err := r.pin(ctx, wt, &entry); err != nil {
+func (r *Repo) fillTrashEntry(ctx context.Context, wt Worktree, entry trashEntry) error {
+	if err := r.createTrashRefs(ctx, wt, &entry); err != nil {
 		return err
 	}
 	crash.Point("pinned")
@@ -69,7 +69,7 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 		return err
 	}
 	if !state.Exists(entry.gitDir()) {
-		if err := os.Rename(filepath.Join(r.common(), "worktrees", j.GitDir), entry.gitDir()); err != nil {
+		if err := os.Rename(filepath.Join(r.commonDir(), "worktrees", j.GitDir), entry.gitDir()); err != nil {
 			return err
 		}
 	}
@@ -88,8 +88,8 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 	return err
 }
 
-// pin makes refs for the worktree's commits and for what it has staged.
-func (r *Repo) pin(ctx context.Context, wt Worktree, entry *trashEntry) error {
+// createTrashRefs makes refs for the worktree's commits and for what it has staged.
+func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEntry) error {
 	objects := privateTips(wt.gitDir)
 	if wt.Commit != "" {
 		objects = append(objects, wt.Commit)

@@ -69,7 +69,7 @@ func (r *Repo) sweepTrash(ctx context.Context) error {
 	for i := range entries {
 		if e := &entries[i]; due(e) && e.Slimmed && !e.Unsaved && time.Since(e.Removed) > undoTime {
 			// The branch may have been deleted since the remove.
-			lost, reachErr := r.unreachable(ctx, strings.Fields(e.Commit))
+			lost, reachErr := r.unreachableCommits(ctx, strings.Fields(e.Commit))
 			if err = errors.Join(err, reachErr); reachErr == nil && len(lost) == 0 {
 				err = errors.Join(err, r.dropEntry(ctx, *e))
 				excess -= e.Bytes
@@ -97,7 +97,7 @@ func (e *trashEntry) measure() error {
 // slim deletes caches, and the tracked files that the index can bring back.
 func (r *Repo) slim(ctx context.Context, e *trashEntry) error {
 	if !e.Missing {
-		if err := r.deleteRemakable(ctx, e); err != nil {
+		if err := r.deleteReproducible(ctx, e); err != nil {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (r *Repo) slim(ctx context.Context, e *trashEntry) error {
 	return e.measure()
 }
 
-func (r *Repo) deleteRemakable(ctx context.Context, e *trashEntry) error {
+func (r *Repo) deleteReproducible(ctx context.Context, e *trashEntry) error {
 	run := r.inWorktree(e.tree(), e.gitDir()).Config("core.fsmonitor=false", "diff.autoRefreshIndex=true")
 	index, err1 := run.Records(ctx, "ls-files", "-z", "-v", "--stage")
 	changed, err2 := run.Records(ctx, "diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
