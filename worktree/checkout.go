@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
 	"runtime"
@@ -10,57 +9,74 @@ import (
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/environ"
-	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
 
-// populate fills a registered worktree.
-func (r *Repo) populate(ctx context.Context, c *pendingCreate) (err error) {
-	if c.Pooled, err = r.claimSlot(ctx, c); err != nil {
+// populate fills a registered worktree: first the tracked files, and then, if
+// the code is trusted, submodules, included files and git's post-checkout hook.
+func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
+	if err := r.checkOutFiles(ctx, c); err != nil {
 		return err
-	}
-	if !c.Pooled {
-		progress(ctx, "checking out files")
-		if err := r.checkLFS(ctx, c.config, c.Commit, &c.Report); err != nil {
-			return err
-		}
-		if err := r.checkoutRunner(c.config, r.run.In(c.Path)).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"); err != nil {
-			return err
-		}
 	}
 	for _, folder := range c.opts.Sparse {
 		if !state.Exists(filepath.Join(c.Path, folder)) {
 			c.warnf("the sparse folder %s does not exist on this branch", folder)
 		}
 	}
+	// From here on someone could work in it, unless it is a merge's scratch
+	// checkout, which has no branch.
 	c.job.Usable = c.Branch != ""
 	if err := r.saveJob(&c.job); err != nil {
 		return err
 	}
 	crash.Point("checked out")
+
 	if c.Untrusted {
 		c.warnf("this is a stranger's code, so it got no hooks, submodules, included files or MCP config; " +
 			"once you have read it, remove the worktree and create it again with --trust-code")
 		return nil
 	}
 	if !r.opts.SkipSubmodules {
-		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(c.parent), &c.Report)
+		r.initSubmodules(ctx, c.Path, c.gitDir, layout.GitDirOf(c.mainDir), &c.Report)
 	}
 	if err := r.inheritProjectFiles(ctx, c); err != nil {
 		return err
 	}
-	if err := r.copyIncluded(ctx, c.parent, c.Path, &c.Report); err != nil {
+	if err := r.copyIncluded(ctx, c.mainDir, c.Path, &c.Report); err != nil {
 		return err
 	}
 	return r.runPostCheckout(ctx, c)
 }
 
-// checkoutRunner sets run up to write many files.
+// checkOutFiles takes the tracked files from the pool or, if no slot fits, has
+// git write them.
+func (r *Repo) checkOutFiles(ctx context.Context, c *pendingCreate) (err error) {
+	c.Pooled, err = r.claimSlot(ctx, c)
+	if err != nil || c.Pooled {
+		return err
+	}
+	progress(ctx, "checking out files")
+	if err := r.checkLFS(ctx, c.config, c.Commit, &c.Report); err != nil {
+		return err
+	}
+	run := r.checkoutRunner(c.config, r.run.In(c.Path))
+	return run.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+}
+
+// A checkout uses one worker for each CPU, within these bounds.
+const (
+	minCheckoutWorkers = 2
+	maxCheckoutWorkers = 8
+)
+
+// checkoutRunner sets run up to write many files: in parallel, unless the user
+// has chosen a number of workers, and with LFS files as [Config.LFS] says.
 func (r *Repo) checkoutRunner(config gitConfig, run git.Runner) git.Runner {
 	if config["checkout.workers"] == "" {
-		run = run.Config("checkout.workers=" + strconv.Itoa(min(max(runtime.NumCPU(), 2), 8)))
+		workers := min(max(runtime.NumCPU(), minCheckoutWorkers), maxCheckoutWorkers)
+		run = run.Config("checkout.workers=" + strconv.Itoa(workers))
 	}
 	if r.opts.LFS == lfsPointers {
 		run = run.Env("GIT_LFS_SKIP_SMUDGE=1")
@@ -68,59 +84,56 @@ func (r *Repo) checkoutRunner(config gitConfig, run git.Runner) git.Runner {
 	return run
 }
 
-// checkLFS refuses a commit that needs git-lfs where that is missing.
+// checkLFS refuses a commit that needs git-lfs where that is missing. It
+// searches the commit for LFS files only if the machine's setup leaves a doubt.
 func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, report *Report) error {
-	configured := cmp.Or(config["filter.lfs.process"], config["filter.lfs.smudge"]) != ""
-	_, notOnPath := environ.Env(r.opts.Env).LookPath("git-lfs", "")
-	if configured && notOnPath == nil || !configured && r.opts.LFS == lfsPointers {
+	filterConfigured := config["filter.lfs.process"] != "" || config["filter.lfs.smudge"] != ""
+	_, lookErr := environ.Env(r.opts.Env).LookPath("git-lfs", "")
+	onPath := lookErr == nil
+	if filterConfigured && onPath {
 		return nil
 	}
-	used, err := r.git().Test(ctx, "grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
-	switch {
-	case err != nil || !used:
+	if !filterConfigured && r.opts.LFS == lfsPointers {
+		return nil // With no filter git writes pointers, which is what was asked for.
+	}
+
+	usesLFS, err := r.git().Test(ctx, "grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+	if err != nil || !usesLFS {
 		return err
-	case r.git().Run(ctx, "lfs", "version") != nil:
+	}
+	// Git may find git-lfs in its own folder although it is not on PATH.
+	if err := r.git().Run(ctx, "lfs", "version"); err != nil {
 		return ErrLFSMissing
-	case !configured:
+	}
+	if !filterConfigured {
 		report.warnf("LFS files are pointers, because `git lfs install` has not been run")
 	}
 	return nil
 }
 
-// runPostCheckout runs git's own hook, which --no-checkout skips. A relative
-// hooks path is the main checkout's, as it is for `git worktree add`.
+// runPostCheckout runs git's own hook, which --no-checkout skips.
 func (r *Repo) runPostCheckout(ctx context.Context, c *pendingCreate) error {
-	dir := filepath.Join(r.commonDir(), "hooks")
-	if custom := c.config["core.hookspath"]; strings.HasPrefix(custom, "~/") {
-		dir = filepath.Join(environ.Env(r.opts.Env).Home(), custom[2:])
-	} else if custom != "" {
-		dir = layout.From(r.mainDir(), custom)
-	}
-	if !state.Exists(filepath.Join(dir, "post-checkout")) && len(c.config.valuesByName("hook", "command")) == 0 {
+	dir := r.gitHooksDir(c.config)
+	hasHook := state.Exists(filepath.Join(dir, "post-checkout")) || c.config.definesHooks()
+	if !hasHook {
 		return nil
 	}
-	return r.run.In(c.Path).Config("core.hooksPath="+dir).Run(ctx,
-		"hook", "run", "--ignore-missing", "post-checkout", "--", strings.Repeat("0", len(c.Commit)), c.Commit, "1")
+	// The hook gets the arguments that `git worktree add` would give it.
+	const isBranchCheckout = "1"
+	noPreviousHead := strings.Repeat("0", len(c.Commit))
+	run := r.run.In(c.Path).Config("core.hooksPath=" + dir)
+	return run.Run(ctx, "hook", "run", "--ignore-missing", "post-checkout", "--", noPreviousHead, c.Commit, isBranchCheckout)
 }
 
-func checkSparse(folders []string) error {
-	for _, folder := range folders {
-		if !filepath.IsLocal(folder) {
-			return fault.Errorf(ErrInvalid, "the sparse folder %q must be a relative path inside the repository", folder)
-		}
+// gitHooksDir returns the folder of git's hooks. A relative core.hooksPath is
+// taken from the main checkout, as it is for `git worktree add`.
+func (r *Repo) gitHooksDir(config gitConfig) string {
+	custom := config["core.hookspath"]
+	if custom == "" {
+		return filepath.Join(r.commonDir(), "hooks")
 	}
-	return nil
-}
-
-// quotedLines writes paths in the C style that git reads from standard input.
-func quotedLines(paths []string) string {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	var lines strings.Builder
-	for _, path := range paths {
-		lines.WriteString(`"` + escape.Replace(filepath.Clean(path)) + "\"\n")
+	if rest, ok := strings.CutPrefix(custom, "~/"); ok {
+		return filepath.Join(environ.Env(r.opts.Env).Home(), rest)
 	}
-	return lines.String()
+	return layout.From(r.mainDir(), custom)
 }
-
-// nulTerminated is the input of git's -z options.
-func nulTerminated(items []string) string { return strings.Join(items, "\x00") + "\x00" }

@@ -22,36 +22,27 @@ import (
 func Clone(ctx context.Context, url, dir string, opts *Options) (_ BareLayout, err error) {
 	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &Options{})
-	name := path.Base(strings.ReplaceAll(strings.TrimSuffix(strings.TrimRight(url, "/"), "/.git"), ":", "/"))
-	dir = layout.Real(cmp.Or(dir, strings.TrimSuffix(name, ".git")))
-	if !(snapshot{}).isPathFree(dir) {
+	dir = layout.Real(cmp.Or(dir, repoNameFromURL(url)))
+	if !isMissingOrEmpty(dir) {
 		return BareLayout{}, fault.Errorf(ErrExists, "%s is taken", dir)
 	}
 	run, err := git.New(environ.Or(opts.Env), cmp.Or(opts.Logger, slog.Default()))
 	if err != nil {
 		return BareLayout{}, err
 	}
-	bare, made := filepath.Join(dir, ".bare"), highestMissingDir(dir)
+
+	bare := filepath.Join(dir, ".bare")
+	highestMade := highestMissingDir(dir)
 	defer func() {
 		if err != nil {
 			err = fault.Join(err, removeTree(bare), os.RemoveAll(filepath.Join(dir, ".git")))
-			for at := dir; layout.Within(at, made) && os.Remove(at) == nil; {
-				at = filepath.Dir(at)
-			}
+			removeEmptyDirs(dir, highestMade)
 		}
 	}()
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := cloneBare(ctx, run, url, dir, bare); err != nil {
 		return BareLayout{}, err
 	}
-	// `clone --bare` would set up no origin/* branches, so this is an ordinary
-	// clone that is turned bare.
-	progress(ctx, "cloning")
-	if err := run.Run(ctx, "clone", "--quiet", "--no-checkout", "--origin=origin", "--separate-git-dir", bare, "--", url, dir); err != nil {
-		return BareLayout{}, err
-	}
-	if err := errors.Join(run.In(dir).Run(ctx, "config", "core.bare", "true"), writeGitFile(filepath.Join(dir, ".git"), "gitdir: ./.bare")); err != nil {
-		return BareLayout{}, err
-	}
+
 	repo, err := Open(ctx, dir, opts)
 	if err != nil {
 		return BareLayout{}, err
@@ -64,6 +55,43 @@ func Clone(ctx context.Context, url, dir string, opts *Options) (_ BareLayout, e
 	if err != nil {
 		return BareLayout{}, err
 	}
-	message := strings.Join(append([]string{"Cloned. The default branch is in " + main.Path + "."}, main.Warnings...), "\n")
-	return BareLayout{bare, main.Path, message}, nil
+	lines := append([]string{"Cloned. The default branch is in " + main.Path + "."}, main.Warnings...)
+	return BareLayout{BarePath: bare, MainWorktreePath: main.Path, Message: strings.Join(lines, "\n")}, nil
+}
+
+// repoNameFromURL returns "app" for https://host/org/app.git, host:app and
+// /src/app/.git alike.
+func repoNameFromURL(url string) string {
+	url = strings.TrimRight(url, "/")
+	url = strings.TrimSuffix(url, "/.git")
+	url = strings.ReplaceAll(url, ":", "/")
+	return strings.TrimSuffix(path.Base(url), ".git")
+}
+
+// cloneBare clones url into the git directory bare, and points dir at that.
+// `git clone --bare` would set up no origin/* branches, so this makes an
+// ordinary clone and turns it bare.
+func cloneBare(ctx context.Context, run git.Runner, url, dir, bare string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	progress(ctx, "cloning")
+	err := run.Run(ctx, "clone", "--quiet", "--no-checkout", "--origin=origin", "--separate-git-dir", bare, "--", url, dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		run.In(dir).Run(ctx, "config", "core.bare", "true"),
+		writeGitFile(filepath.Join(dir, ".git"), "gitdir: ./.bare"))
+}
+
+// removeEmptyDirs removes dir and its parents up to and including highest. It
+// stops at the first that is not empty.
+func removeEmptyDirs(dir, highest string) {
+	for layout.Within(dir, highest) {
+		if err := os.Remove(dir); err != nil {
+			return
+		}
+		dir = filepath.Dir(dir)
+	}
 }

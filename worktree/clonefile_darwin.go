@@ -2,6 +2,8 @@ package worktree
 
 import "golang.org/x/sys/unix"
 
+// reflink makes target share source's blocks, and reports whether the
+// filesystem could.
 func reflink(source, target string) bool {
 	return unix.Clonefile(source, target, unix.CLONE_NOFOLLOW) == nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/crash"
@@ -46,13 +45,14 @@ type Created struct {
 	Report
 }
 
-// pendingCreate is one create in progress.
+// pendingCreate is one create in progress. Each step fills in more of it.
 type pendingCreate struct {
 	Created
 	opts   CreateOptions
 	config gitConfig
-	// parent is the main checkout from before the create, which may make a new one.
-	parent string
+	// mainDir is the main checkout as it was before the create. In a bare layout
+	// the new worktree may take its place.
+	mainDir string
 	// upstream is the remote whose branch of the same name is tracked.
 	upstream string
 	job      job
@@ -64,7 +64,8 @@ type pendingCreate struct {
 func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (_ Created, err error) {
 	defer wrapFileError(&err)
 	c := &pendingCreate{opts: *cmp.Or(opts, &CreateOptions{})}
-	c.Branch, c.Record = branch, Record{Managed: true, Role: c.opts.Role, Owner: c.opts.Owner}
+	c.Branch = branch
+	c.Record = Record{Managed: true, Role: c.opts.Role, Owner: c.opts.Owner}
 	r.recoverJobs(ctx)
 	if err := r.reserveCreate(ctx, c); err != nil {
 		return Created{}, err
@@ -85,88 +86,106 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 // and replaces one whose directory is gone. An existing worktree is given
 // [CreateOptions.Role], if that is set.
 func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (Created, error) {
+	opts = cmp.Or(opts, &CreateOptions{})
 	for {
 		wt, err := r.Find(ctx, branch)
 		if err == nil && wt.Branch == branch {
-			return r.reuseWorktree(ctx, wt, cmp.Or(opts, &CreateOptions{}).Role)
+			return r.reuseWorktree(ctx, wt, opts.Role)
 		}
 		created, err := r.Create(ctx, branch, opts)
-		taken, ok := errors.AsType[*CheckedOutError](err)
+		checkedOut, ok := errors.AsType[*CheckedOutError](err)
 		if !ok {
 			return created, err
 		}
-		if branch = taken.Branch; taken.Missing {
-			if _, err := r.Remove(ctx, taken.Path, nil); err != nil {
+		// There is a worktree that Find did not return. Either another process
+		// has just made it, or it has another name (pr-123 for pr:123), or its
+		// directory is gone.
+		branch = checkedOut.Branch
+		if checkedOut.Missing {
+			if _, err := r.Remove(ctx, checkedOut.Path, nil); err != nil {
 				return Created{}, err
 			}
 		}
 	}
 }
 
-func (r *Repo) reuseWorktree(ctx context.Context, wt Worktree, role string) (c Created, err error) {
-	c = Created{Worktree: wt, Existed: true}
+// reuseWorktree returns an existing worktree as the result of Ensure. If its
+// role changes, the Prepare step runs again to set it up for the new one.
+func (r *Repo) reuseWorktree(ctx context.Context, wt Worktree, role string) (Created, error) {
 	if role == "" || role == wt.Role {
-		return c, nil
+		return Created{Worktree: wt, Existed: true}, nil
 	}
-	if c.Worktree, err = r.UpdateRecord(ctx, wt.Path, func(record *Record) { record.Role = role }); err != nil {
+	wt, err := r.UpdateRecord(ctx, wt.Path, func(record *Record) { record.Role = role })
+	if err != nil {
 		return Created{}, err
 	}
-	c.Notes = append(c.Notes, "the worktree's role is now "+role)
-	err = r.opts.Steps.Prepare.run(ctx, c.Worktree, c.Path, &c.Report)
-	return c, err
+	reused := Created{Worktree: wt, Existed: true}
+	reused.Notes = append(reused.Notes, "the worktree's role is now "+role)
+	err = r.opts.Steps.Prepare.run(ctx, wt, wt.Path, &reused.Report)
+	return reused, err
 }
 
-// reserveCreate plans the create and claims its branch, path and port. It waits for
-// any other job on the branch, after which the plan may be out of date.
+// reserveCreate plans the create and claims its branch, path and port. If
+// another job has the branch, it waits for that job and plans again.
 func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 	for {
 		if err := r.planCreate(ctx, c); err != nil {
 			return err
 		}
-		var rival *job
-		err := r.withLock(ctx, func() error {
-			snap, err := r.readSnapshot(ctx)
-			if err != nil {
-				return err
-			}
-			if i := slices.IndexFunc(snap.jobs, func(j job) bool { return j.Branch == c.Branch }); i >= 0 {
-				rival = &snap.jobs[i]
-				return nil
-			}
-			if err := snap.checkBranchFree(c.Branch); err != nil {
-				return err
-			}
-			if c.Path, err = r.choosePath(snap, c.Branch, c.opts.Dir); err != nil {
-				return err
-			}
-			if c.Port, err = r.freePort(snap, 0); err != nil {
-				return err
-			}
-			c.job = job{Kind: jobCreate, Path: c.Path, Branch: c.Branch, Port: c.Port, Parent: highestMissingDir(filepath.Dir(c.Path))}
-			return r.beginJob(ctx, &c.job)
-		})
+		rival, err := r.tryReserve(ctx, c)
 		if rival == nil {
 			return err
 		}
 		if err := r.awaitJob(ctx, *rival); err != nil {
 			return err
 		}
-		c.Report, c.upstream = Report{}, ""
+		// Forget the parts of the old plan that the next would not overwrite.
+		c.Report = Report{}
+		c.upstream = ""
 	}
 }
 
-func (snap snapshot) checkBranchFree(branch string) error {
-	for _, wt := range snap.all {
-		if wt.Branch == branch {
-			return &CheckedOutError{Branch: branch, Path: wt.Path, Missing: wt.Missing}
+// tryReserve chooses a path and a port and begins the create's job, which
+// reserves them. If another job has the branch, it returns that job instead.
+func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, err error) {
+	unlock, err := r.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	snap, err := r.readSnapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, j := range snap.jobs {
+		if j.Branch == c.Branch {
+			return &j, nil
 		}
 	}
-	return nil
+	if err := snap.checkBranchFree(c.Branch); err != nil {
+		return nil, err
+	}
+	if c.Path, err = r.choosePath(snap, c.Branch, c.opts.Dir); err != nil {
+		return nil, err
+	}
+	if c.Port, err = r.freePort(snap, 0); err != nil {
+		return nil, err
+	}
+	c.job = job{
+		Kind:   jobCreate,
+		Path:   c.Path,
+		Branch: c.Branch,
+		Port:   c.Port,
+		Parent: highestMissingDir(filepath.Dir(c.Path)),
+	}
+	return nil, r.beginJob(ctx, &c.job)
 }
 
+// buildWorktree makes the reserved worktree, with the host's steps around it.
+// If it fails, the caller settles the job, which undoes whatever was made.
 func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
-	c.parent = r.mainDir()
-	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, c.parent, &c.Report); err != nil {
+	c.mainDir = r.mainDir()
+	if err := r.opts.Steps.PreCreate.run(ctx, c.Worktree, c.mainDir, &c.Report); err != nil {
 		return err
 	}
 	if err := r.withLock(ctx, func() error { return r.register(ctx, c) }); err != nil {
@@ -184,10 +203,11 @@ func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
 	return nil
 }
 
-// register makes the branch and an empty worktree. The slow checkout comes
-// after the lock is released.
+// register makes the branch and an empty worktree. The caller holds the
+// repository lock, so the slow checkout is left to [Repo.populate].
 func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 	if c.NewBranch {
+		// Stored first, so that an undo after a crash knows to delete the branch.
 		c.job.Commit = c.Commit
 		if err := r.saveJob(&c.job); err != nil {
 			return err
@@ -201,30 +221,29 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 	if c.Branch == "" {
 		args = []string{"worktree", "add", "--quiet", "--no-checkout", "--detach", "--", c.Path, c.Commit}
 	}
-	if err := retry(ctx, func() error { return r.git().Run(ctx, args...) }); err != nil {
+	if err := runWithRetry(ctx, r.git(), args...); err != nil {
 		return err
 	}
 	c.gitDir = layout.GitDirOf(c.Path)
 	if len(c.opts.Sparse) > 0 {
-		// The first sparse worktree changes the shared config.
+		// This needs the lock too: the first sparse worktree changes the shared config.
 		sparse := r.run.In(c.Path).Stdin(quotedLines(c.opts.Sparse))
-		if err := retry(ctx, func() error { return sparse.Run(ctx, "sparse-checkout", "set", "--cone", "--stdin") }); err != nil {
+		if err := runWithRetry(ctx, sparse, "sparse-checkout", "set", "--cone", "--stdin"); err != nil {
 			return err
 		}
 	}
 	return state.Write(c.recordPath(), c.Record)
 }
 
+// createBranch makes the new branch and, if it has an upstream, tracks that.
 func (r *Repo) createBranch(ctx context.Context, c *pendingCreate) error {
-	err := retry(ctx, func() error {
-		return r.git().Run(ctx, "update-ref", "--create-reflog", "-m", "branch: Created from "+cmp.Or(c.Base, c.Commit), headsPrefix+c.Branch, c.Commit, "")
-	})
+	message := "branch: Created from " + cmp.Or(c.Base, c.Commit)
+	err := runWithRetry(ctx, r.git(), "update-ref", "--create-reflog", "-m", message, headsPrefix+c.Branch, c.Commit, mustNotExist)
 	if err != nil {
-		c.job.Commit = "" // if the branch exists now, it is not ours to delete
+		// If the branch exists now, someone else made it, and an undo must keep it.
+		c.job.Commit = ""
 		if stderrContains(err, "exists; cannot create") {
-			_, other, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
-			other, _, _ = strings.Cut(other, "' exists")
-			return nameClash(c.Branch, other)
+			return nameClash(c.Branch, clashingBranch(err))
 		}
 		return err
 	}
@@ -236,4 +255,12 @@ func (r *Repo) createBranch(ctx context.Context, c *pendingCreate) error {
 			r.git().Run(ctx, "config", "branch."+c.Branch+".remote", c.upstream),
 			r.git().Run(ctx, "config", "branch."+c.Branch+".merge", headsPrefix+c.Branch))
 	})
+}
+
+// clashingBranch picks the other branch's name out of git's message, which ends
+// like ": 'refs/heads/a' exists; cannot create 'refs/heads/a/b'".
+func clashingBranch(err error) string {
+	_, rest, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
+	branch, _, _ := strings.Cut(rest, "' exists")
+	return branch
 }

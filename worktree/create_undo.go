@@ -11,64 +11,85 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 )
 
-// undoCreate takes back a create. After a crash someone may have found the
-// directory and worked in it, so a usable one goes to the trash.
+// undoCreate takes back a create from wherever it stopped: the worktree, a new
+// branch, and the directories that were made for it.
 func (r *Repo) undoCreate(ctx context.Context, j *job) error {
-	doomed := ""
-	err := r.withLock(ctx, func() error {
-		if err := r.dropHalfRegistered(j); err != nil {
-			return err
-		}
-		snap, err := r.readSnapshot(ctx)
-		if err != nil {
-			return err
-		}
-		if i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Path == j.Path }); i > 0 {
-			if doomed, err = r.discardHalfMade(ctx, snap.all[i], j); err != nil {
-				return err
-			}
-			snap.all = slices.Delete(snap.all, i, i+1)
-		}
-		if j.Commit != "" && snap.checkBranchFree(j.Branch) == nil {
-			err = r.deleteBranch(ctx, j.Branch, j.Commit)
-		}
+	var toDelete string
+	err := r.withLock(ctx, func() (err error) {
+		toDelete, err = r.unregisterCreated(ctx, j)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if doomed != "" {
-		err = removeTree(doomed)
+	// Deleting files is slow, so it waits until the lock is released.
+	if toDelete != "" {
+		err = removeTree(toDelete)
 	}
-	for dir := j.Path; layout.Within(dir, cmp.Or(j.Parent, j.Path)); dir = filepath.Dir(dir) {
-		_ = os.Remove(dir) // only if it is empty
+	highest := cmp.Or(j.Parent, j.Path)
+	for dir := j.Path; layout.Within(dir, highest); dir = filepath.Dir(dir) {
+		_ = os.Remove(dir) // This takes only an empty directory.
 	}
 	return err
 }
 
-// discardHalfMade takes a half-made worktree away, and returns what is left to delete.
-func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (doomed string, err error) {
+// unregisterCreated makes git forget a create's worktree and new branch. It
+// returns the directory that is left to delete, if any. The caller holds the
+// repository lock.
+func (r *Repo) unregisterCreated(ctx context.Context, j *job) (toDelete string, err error) {
+	if err := r.dropHalfRegistered(j); err != nil {
+		return "", err
+	}
+	snap, err := r.readSnapshot(ctx)
+	if err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Path == j.Path })
+	if i > 0 { // The first is the main checkout, which no create made.
+		if toDelete, err = r.discardHalfMade(ctx, snap.all[i], j); err != nil {
+			return "", err
+		}
+		snap.all = slices.Delete(snap.all, i, i+1)
+	}
+	madeBranch := j.Commit != ""
+	branchIsFree := snap.checkBranchFree(j.Branch) == nil
+	if madeBranch && branchIsFree {
+		err = r.deleteBranch(ctx, j.Branch, j.Commit)
+	}
+	return toDelete, err
+}
+
+// discardHalfMade moves a half-made worktree aside and returns the directory
+// that is left to delete. After a crash someone may have found the worktree and
+// worked in it, so one that may hold work goes to the trash instead.
+func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (toDelete string, err error) {
 	if j.Usable && !wt.Missing {
 		unsaved, err := r.inspect(ctx, wt)
-		if err != nil || unsaved.hasWork() {
-			_, err := r.moveToTrash(ctx, wt, true, "")
+		mayHoldWork := err != nil || unsaved.hasWork()
+		if mayHoldWork {
+			_, err := r.moveToTrash(ctx, wt, trashOptions{unsaved: true})
 			return "", err
 		}
 	}
-	doomed = filepath.Join(filepath.Dir(wt.Path), ".coppice-discarded-"+j.id)
+	toDelete = filepath.Join(filepath.Dir(wt.Path), ".coppice-discarded-"+j.id)
 	if !wt.Missing {
-		if err := os.Rename(wt.Path, doomed); err != nil {
+		if err := os.Rename(wt.Path, toDelete); err != nil {
 			return "", err
 		}
 	}
-	return doomed, removeTree(wt.gitDir)
+	return toDelete, removeTree(wt.gitDir)
 }
 
 // dropHalfRegistered clears what a killed `git worktree add` left. Until then
 // every git command that lists worktrees may die on it.
 func (r *Repo) dropHalfRegistered(j *job) error {
 	gitDir := r.location.Load().Linked()[j.Path]
-	if gitDir == "" || layout.ReadLine(filepath.Join(gitDir, "commondir")) != "" && layout.ReadLine(filepath.Join(gitDir, "HEAD")) != "" {
+	if gitDir == "" {
+		return nil
+	}
+	hasCommonDir := layout.ReadLine(filepath.Join(gitDir, "commondir")) != ""
+	hasHead := layout.ReadLine(filepath.Join(gitDir, "HEAD")) != ""
+	if hasCommonDir && hasHead {
 		return nil
 	}
 	return errors.Join(os.RemoveAll(filepath.Join(j.Path, ".git")), os.RemoveAll(gitDir))

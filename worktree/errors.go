@@ -52,17 +52,18 @@ func (e *FilesystemError) Suggestion() string {
 	return fmt.Sprintf("Check %s, its permissions and the free space there.", e.Path)
 }
 
-// wrapFileError gives the standard library's file errors their type as they leave
-// this package.
+// wrapFileError turns the standard library's file errors into a
+// [FilesystemError]. Exported functions defer it, so that callers see only the
+// documented types. An error that has a kind already is left as it is.
 func wrapFileError(err *error) {
-	var known interface{ Kind() string }
-	if *err == nil || errors.As(*err, &known) {
+	var withKind interface{ Kind() string }
+	if *err == nil || errors.As(*err, &withKind) {
 		return
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](*err); ok {
-		*err = &FilesystemError{pathErr.Path, *err}
+		*err = &FilesystemError{Path: pathErr.Path, Err: *err}
 	} else if linkErr, ok := errors.AsType[*os.LinkError](*err); ok {
-		*err = &FilesystemError{linkErr.New, *err}
+		*err = &FilesystemError{Path: linkErr.New, Err: *err}
 	}
 }
 
@@ -84,6 +85,7 @@ func (e *NotFoundError) Suggestion() string {
 	return "Did you mean " + strings.Join(e.Near, ", ") + "?"
 }
 
+// missingAdvice is the suggestion for a worktree whose directory is gone.
 const missingAdvice = "If it was moved, run `git worktree repair` with its new path. If not, remove the worktree and create it again: its branch is kept."
 
 // CheckedOutError is a branch that has a worktree already. It matches
@@ -147,6 +149,8 @@ func (e *UnsavedError) Error() string {
 	return fmt.Sprintf("%s has %s", e.Path, strings.Join(e.reasons(), "; "))
 }
 
+// reasons describes each thing that stands in the way of a remove. It is empty
+// for a worktree that is safe to remove.
 func (e *UnsavedError) reasons() (reasons []string) {
 	add := func(what string, items ...string) {
 		if len(items) > 0 && items[0] != "" {
@@ -168,8 +172,14 @@ func (e *UnsavedError) reasons() (reasons []string) {
 	return reasons
 }
 
+// hasWork reports whether the worktree holds something that exists nowhere
+// else. A lock or a lease is not work.
 func (e *UnsavedError) hasWork() bool {
-	return len(e.Modified)+len(e.Untracked)+len(e.Hidden)+len(e.Commits) > 0 || e.Paused != ""
+	return e.hasUnsavedFiles() || len(e.Commits) > 0 || e.Paused != ""
+}
+
+func (e *UnsavedError) hasUnsavedFiles() bool {
+	return len(e.Modified) > 0 || len(e.Untracked) > 0 || len(e.Hidden) > 0
 }
 
 func (e *UnsavedError) Unwrap() (causes []error) {
@@ -190,24 +200,28 @@ func (e *UnsavedError) Unwrap() (causes []error) {
 
 // Suggestion says what to do next.
 func (e *UnsavedError) Suggestion() string {
-	var first interface{ Suggestion() string }
-	if !errors.As(errors.Join(e.Unwrap()...), &first) {
+	causes := e.Unwrap()
+	var firstCause interface{ Suggestion() string }
+	if !errors.As(errors.Join(causes...), &firstCause) {
 		return ""
 	}
-	if len(e.Unwrap()) == len(e.Nested) {
-		return first.Suggestion()
+	advice := firstCause.Suggestion()
+	onlyNested := len(causes) == len(e.Nested)
+	if onlyNested {
+		return advice // A nested worktree's advice mentions forcing already.
 	}
-	advice := first.Suggestion()
-	if len(e.Commits) > 0 && len(e.Modified)+len(e.Untracked)+len(e.Hidden) == 0 && e.Paused == "" {
+	onlyCommits := len(e.Commits) > 0 && !e.hasUnsavedFiles() && e.Paused == ""
+	if onlyCommits {
 		advice = "Put those commits on a branch or, in a submodule, push them."
 	}
 	return advice + " Or, if the user agrees, force the removal: restore can undo it."
 }
 
+// abridge lists the first few items and counts the rest, to keep a message short.
 func abridge(items []string) string {
-	const most = 8
-	if len(items) <= most {
+	const maxShown = 8
+	if len(items) <= maxShown {
 		return strings.Join(items, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxShown], ", "), len(items)-maxShown)
 }

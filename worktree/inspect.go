@@ -53,12 +53,6 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err e
 	return unsaved, nil
 }
 
-// inWorktree names both directories outright. Left to search, git would take
-// a worktree that has lost its .git file for part of an enclosing repository.
-func (r *Repo) inWorktree(top, gitDir string) git.Runner {
-	return r.run.In(top).Env("GIT_DIR="+gitDir, "GIT_WORK_TREE="+top)
-}
-
 // inspectFiles adds the unsaved files of a checkout and its submodules, and
 // returns the git directories of those that keep theirs in the checkout.
 func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix string, unsaved *UnsavedError) (embedded []string, err error) {
@@ -101,13 +95,6 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 		embedded = append(embedded, deeper...)
 	}
 	return embedded, nil
-}
-
-func joinAll(dir string, names []string) []string {
-	for i, name := range names {
-		names[i] = filepath.Join(dir, name)
-	}
-	return names
 }
 
 // changedFiles is `git status`, whatever the user's config would hide.

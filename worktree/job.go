@@ -11,6 +11,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+// The kinds of job.
 const (
 	jobCreate  = "create"
 	jobRemove  = "remove"
@@ -40,13 +41,16 @@ type job struct {
 	// GitDir is the name of the worktree's private git directory.
 	GitDir string `json:"gitDir,omitempty"`
 
-	id     string
+	// id names the job's file and its lock file.
+	id string
+	// unlock releases the job's lock. It is nil in a job that was only read.
 	unlock func()
 }
 
 func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
 
-// beginJob stores a job. The caller must call finish or abandon.
+// beginJob takes a new job's lock and stores the job. The caller must end it
+// with finishJob or settleJob.
 func (r *Repo) beginJob(ctx context.Context, j *job) (err error) {
 	j.id = state.NewID()
 	if j.unlock, err = state.Lock(ctx, r.jobPath(j.id, ".lock")); err != nil {
@@ -59,15 +63,21 @@ func (r *Repo) beginJob(ctx context.Context, j *job) (err error) {
 	return nil
 }
 
+// saveJob stores how far a job has got, for whoever may have to settle it.
 func (r *Repo) saveJob(j *job) error { return state.Write(r.jobPath(j.id, ".json"), j) }
 
+// finishJob deletes a job that leaves nothing to do, and releases its lock.
 func (r *Repo) finishJob(j *job) error {
 	defer j.unlock()
 	return errors.Join(os.RemoveAll(r.jobPath(j.id, ".json")), os.RemoveAll(r.jobPath(j.id, ".lock")))
 }
 
-// settleJob settles a job that cannot go on, even after cancellation. If that
-// fails too, the job stays for a later call.
+// settleJob brings the repository to a consistent state from wherever a job
+// stopped, and ends the job. A create is undone and a restore is completed. A
+// remove or a merge is completed if it passed its deciding step, and undone if
+// not.
+//
+// It runs even after cancellation. If it fails, the job stays for a later call.
 func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 	ctx = context.WithoutCancel(ctx)
 	switch j.Kind {
@@ -87,12 +97,14 @@ func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 	return r.finishJob(j)
 }
 
+// readJobs returns the stored jobs, both running and abandoned.
 func (r *Repo) readJobs() (jobs []job, err error) {
 	for _, id := range state.Names(r.statePath("jobs"), ".json") {
 		j, err := state.Read[job](r.jobPath(id, ".json"))
 		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+			continue // It finished after the folder was listed.
+		}
+		if err != nil {
 			return nil, err
 		}
 		j.id = id
@@ -124,9 +136,12 @@ func (r *Repo) awaitJob(ctx context.Context, j job) error {
 	return r.recoverJob(ctx, j.id, unlock)
 }
 
+// recoverJob settles the job whose lock the caller has just taken, unless its
+// own process finished it first. It always releases the lock.
 func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
 	j, err := state.Read[job](r.jobPath(id, ".json"))
-	j.id, j.unlock = id, unlock
+	j.id = id
+	j.unlock = unlock
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return r.finishJob(&j)

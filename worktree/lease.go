@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+// lease is the stored claim of one process on a worktree.
 type lease struct {
 	Process proc.ID `json:"process"`
 	Owner   string  `json:"owner"`
@@ -31,18 +32,21 @@ func (r *Repo) Lease(ctx context.Context, wt Worktree, pid int, owner string) (r
 		if !wt.isRegistered() || !state.Exists(wt.Path) {
 			return &NotFoundError{Name: wt.Path}
 		}
-		return state.Write(path, lease{process, owner})
+		return state.Write(path, lease{Process: process, Owner: owner})
 	})
 	return func() error { return os.RemoveAll(path) }, err
 }
 
-// liveAgents describes the holders of live leases, and forgets the dead.
+// liveAgents describes the holders of the worktree's leases. It deletes the
+// leases of processes that have died.
 func (w Worktree) liveAgents() (agents []string) {
 	dir := filepath.Join(w.StateDir(), "leases")
 	for _, name := range state.Names(dir, ".json") {
 		path := filepath.Join(dir, name+".json")
-		switch held, err := state.Read[lease](path); {
+		held, err := state.Read[lease](path)
+		switch {
 		case errors.Is(err, state.ErrNewer):
+			// There is no telling whether its holder lives, so assume that it does.
 			agents = append(agents, "a newer Coppice")
 		case held.Process.Alive():
 			agents = append(agents, fmt.Sprintf("%s (pid %d)", held.Owner, held.Process.PID))

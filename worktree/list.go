@@ -2,15 +2,7 @@ package worktree
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
@@ -36,6 +28,7 @@ type Worktree struct {
 	// Activity is set when [ListOptions.Status] asks for it.
 	Activity *Activity `json:"status,omitempty"`
 
+	// gitDir is the worktree's private git directory, which holds its HEAD and index.
 	gitDir string
 }
 
@@ -51,8 +44,9 @@ func (w Worktree) Slug() string {
 // the worktree goes, and nothing in it can be committed. It may not exist yet.
 func (w Worktree) StateDir() string { return layout.PrivateState(w.gitDir) }
 
-// isRegistered reports whether git still has this worktree. Its git directory alone
-// proves nothing: a late write to [Worktree.StateDir] makes that again.
+// isRegistered reports whether git still has this worktree. It looks for HEAD,
+// because a late write to [Worktree.StateDir] can make the git directory again
+// after a remove.
 func (w Worktree) isRegistered() bool { return state.Exists(filepath.Join(w.gitDir, "HEAD")) }
 
 // Status summarises a repository.
@@ -70,15 +64,16 @@ func (r *Repo) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Enabled: len(all) > 1 || all[0].Bare, Worktrees: len(all)}
-	if all[0].Bare {
-		status.Worktrees--
+	isBare := all[0].Bare
+	status := Status{Enabled: isBare || len(all) > 1, Worktrees: len(all)}
+	if isBare {
+		status.Worktrees-- // The bare repository is listed, but is not a checkout.
 	}
-	refs, err := r.readRefs(ctx)
+	known, err := r.readRefs(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	status.MainBranch, err = r.defaultBranch(ctx, refs)
+	status.MainBranch, err = r.defaultBranch(ctx, known)
 	return status, err
 }
 
@@ -127,21 +122,30 @@ func (r *Repo) Current(ctx context.Context) (Worktree, error) {
 	return r.Find(ctx, r.mainDir())
 }
 
+// find looks name up in a snapshot, first as a branch and then as a path. Unlike
+// [Repo.Find], it accepts a worktree whose directory is gone.
 func (r *Repo) find(snap snapshot, name string) (Worktree, error) {
 	if name == "" {
 		return Worktree{}, fault.Errorf(ErrInvalid, "no branch or path was given")
 	}
 	ready := r.readyWorktrees(snap)
-	if i := slices.IndexFunc(ready, func(wt Worktree) bool { return wt.Branch == name }); i >= 0 {
-		return ready[i], nil
+	for _, wt := range ready {
+		if wt.Branch == name {
+			return wt, nil
+		}
 	}
-	path := layout.Real(layout.From(r.location.Load().dir, name))
-	if i := slices.IndexFunc(ready, func(wt Worktree) bool { return wt.Path == path || sameFile(wt.Path, path) }); i >= 0 {
-		return ready[i], nil
+	path := r.resolvePath(name)
+	for _, wt := range ready {
+		if wt.Path == path || sameFile(wt.Path, path) {
+			return wt, nil
+		}
 	}
-	if i := slices.IndexFunc(snap.jobs, func(j job) bool { return j.Branch == name || j.Path == path }); i >= 0 {
-		return Worktree{}, fault.Errorf(ErrBusy, "%s is in the middle of a %s", name, snap.jobs[i].Kind)
+	for _, j := range snap.jobs {
+		if j.Branch == name || j.Path == path {
+			return Worktree{}, fault.Errorf(ErrBusy, "%s is in the middle of a %s", name, j.Kind)
+		}
 	}
+
 	var branches []string
 	for _, wt := range ready {
 		if wt.Branch != "" {
@@ -149,123 +153,4 @@ func (r *Repo) find(snap snapshot, name string) (Worktree, error) {
 		}
 	}
 	return Worktree{}, &NotFoundError{Name: name, Near: suggest.Near(name, branches)}
-}
-
-func sameFile(a, b string) bool {
-	first, err := os.Stat(a)
-	if err != nil {
-		return false
-	}
-	second, err := os.Stat(b)
-	return err == nil && os.SameFile(first, second)
-}
-
-// snapshot is the repository at one moment.
-type snapshot struct {
-	// all includes worktrees that a job is still making.
-	all  []Worktree
-	jobs []job
-}
-
-// readyWorktrees leaves out half-made worktrees, except to a caller inside one: that
-// is a hook, which may well ask about its own worktree.
-func (r *Repo) readyWorktrees(snap snapshot) []Worktree {
-	return slices.DeleteFunc(slices.Clone(snap.all), func(wt Worktree) bool {
-		return wt.Path != r.location.Load().Top &&
-			slices.ContainsFunc(snap.jobs, func(j job) bool { return j.Path == wt.Path && j.Kind != jobMerge })
-	})
-}
-
-// recoverAndSnapshot settles what dead processes left, then reads the repository.
-func (r *Repo) recoverAndSnapshot(ctx context.Context) (snapshot, error) {
-	r.recoverJobs(ctx)
-	unlock, err := state.RLock(ctx, r.statePath("lock"))
-	if err == nil {
-		defer unlock()
-	} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
-		return snapshot{}, err
-	}
-	return r.readSnapshot(ctx)
-}
-
-// readSnapshot reads the repository. The caller holds the lock.
-func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
-	var records []string
-	var listing errgroup.Group
-	listing.Go(func() error {
-		return retry(ctx, func() (err error) {
-			records, err = r.git().Records(ctx, "worktree", "list", "--porcelain", "-z")
-			return err
-		})
-	})
-	// With hundreds of worktrees, our own files take as long as git's.
-	loc := r.location.Load()
-	linked, main, stored := loc.Linked(), loc.Main(), map[string]Record{}
-	for _, gitDir := range linked {
-		if record, err := state.ReadOrZero[Record](Worktree{gitDir: gitDir}.recordPath()); err == nil {
-			stored[gitDir] = record
-		}
-	}
-	if err := listing.Wait(); err != nil {
-		return snapshot{}, err
-	}
-	snap.all = parseWorktrees(records)
-	for i := range snap.all {
-		wt := &snap.all[i]
-		if wt.gitDir = linked[wt.Path]; i == 0 {
-			wt.gitDir = loc.Common
-			if wt.Path = loc.Root; wt.Bare {
-				wt.Path = loc.Common
-			}
-		}
-		if wt.gitDir == "" { // registered under a path that has since become a symlink
-			wt.gitDir = layout.GitDirOf(wt.Path)
-		}
-		wt.Main = wt.Path == main
-		wt.Missing = i > 0 && !state.Exists(wt.Path)
-		if wt.Detached {
-			wt.Branch = rebasingBranch(wt.gitDir)
-		}
-		// Without its record a worktree counts as someone else's, which is safe.
-		if record, ok := stored[wt.gitDir]; ok {
-			wt.Record = record
-		} else if wt.Record, err = state.ReadOrZero[Record](wt.recordPath()); errors.Is(err, state.ErrNewer) {
-			return snapshot{}, err
-		}
-	}
-	snap.jobs, err = r.readJobs()
-	return snap, err
-}
-
-func parseWorktrees(records []string) (all []Worktree) {
-	for _, record := range records {
-		key, value, _ := strings.Cut(record, " ")
-		if key == "worktree" {
-			all = append(all, Worktree{Path: value})
-		}
-		switch wt := &all[len(all)-1]; key {
-		case "HEAD":
-			if strings.Trim(value, "0") != "" {
-				wt.Commit = value
-			}
-		case "branch":
-			wt.Branch = strings.TrimPrefix(value, headsPrefix)
-		case "bare":
-			wt.Bare = true
-		case "detached":
-			wt.Detached = true
-		case "locked":
-			wt.Locked, wt.LockReason = true, value
-		}
-	}
-	return all
-}
-
-func rebasingBranch(gitDir string) string {
-	for _, dir := range []string{"rebase-merge", "rebase-apply"} {
-		if branch, ok := strings.CutPrefix(layout.ReadLine(filepath.Join(gitDir, dir, "head-name")), headsPrefix); ok {
-			return branch
-		}
-	}
-	return ""
 }

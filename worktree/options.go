@@ -56,6 +56,7 @@ type Config struct {
 	TrashMiB  int64 `json:"trash_mib,omitempty"`
 }
 
+// lfsPointers is the value of [Config.LFS] that leaves large files undownloaded.
 const lfsPointers = "pointers"
 
 // Validate reports every setting that is wrong.
@@ -79,8 +80,10 @@ func (c Config) Validate() error {
 	return fault.Join(problems...)
 }
 
+// pathValues are what the [Config.Path] template can use.
 type pathValues struct{ Repo, Branch, Slug string }
 
+// renderPath writes the result of a [Config.Path] template to w.
 func renderPath(w io.Writer, text string, values pathValues) error {
 	tmpl, err := template.New("path").Parse(text)
 	if err != nil || text == "" {

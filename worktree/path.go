@@ -1,12 +1,12 @@
 package worktree
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -15,23 +15,26 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// choosePath returns a free directory for a branch. Where two names have one
-// slug, the later gets a hash of its name.
+// slugHashBytes is how much of a hash tells apart branches that share a slug.
+const slugHashBytes = 3
+
+// choosePath returns a free directory for a branch: the requested one, or else
+// the usual one. Two branches can have the same usual directory, as a/b and a-b
+// do, and then the later one gets a hash of its name appended.
 func (r *Repo) choosePath(snap snapshot, branch, requested string) (string, error) {
-	loc := r.location.Load()
 	var candidates []string
 	if requested != "" {
-		candidates = []string{layout.Real(layout.From(loc.dir, requested))}
+		candidates = []string{r.resolvePath(requested)}
 	} else {
 		usual, err := r.usualPath(branch)
 		if err != nil {
 			return "", err
 		}
 		sum := sha256.Sum256([]byte(branch))
-		candidates = []string{usual, fmt.Sprintf("%s-%x", usual, sum[:3])}
+		candidates = []string{usual, fmt.Sprintf("%s-%x", usual, sum[:slugHashBytes])}
 	}
 	for _, path := range candidates {
-		if layout.Within(path, loc.Common) {
+		if layout.Within(path, r.commonDir()) {
 			return "", fault.Errorf(ErrInvalid, "%s is inside the git directory", path)
 		}
 		if snap.isPathFree(path) {
@@ -41,40 +44,66 @@ func (r *Repo) choosePath(snap snapshot, branch, requested string) (string, erro
 	return "", fault.Errorf(ErrExists, "%s is taken", candidates[0])
 }
 
+// usualPath returns the directory that [Config.Path] gives a branch, whether or
+// not it is free.
 func (r *Repo) usualPath(branch string) (string, error) {
 	loc := r.location.Load()
-	text := r.opts.Path
-	if text == "" {
-		if text = "../{{.Repo}}.worktrees/{{.Slug}}"; loc.Bare && loc.Root != loc.Common {
-			text = "{{.Slug}}"
-		}
+	pattern := cmp.Or(r.opts.Path, loc.defaultPathTemplate())
+	relativeTo := loc.Root
+	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
+		relativeTo = environ.Env(r.opts.Env).Home()
+		pattern = rest
 	}
-	if rest, ok := strings.CutPrefix(text, "~/"); ok {
-		loc = &location{Layout: layout.Layout{Root: environ.Env(r.opts.Env).Home()}}
-		text = rest
+	values := pathValues{
+		Repo:   strings.TrimSuffix(filepath.Base(loc.Root), ".git"),
+		Branch: branch,
+		Slug:   layout.Slug(branch),
 	}
 	var path strings.Builder
-	values := pathValues{Repo: strings.TrimSuffix(filepath.Base(r.Root()), ".git"), Branch: branch, Slug: layout.Slug(branch)}
-	if err := renderPath(&path, text, values); err != nil {
+	if err := renderPath(&path, pattern, values); err != nil {
 		return "", fault.Errorf(ErrInvalid, "worktree.path: %w", err)
 	}
-	return layout.Real(layout.From(loc.Root, path.String())), nil
+	return layout.Real(layout.From(relativeTo, path.String())), nil
 }
 
-func (snap snapshot) isPathFree(path string) bool {
-	// Case is ignored because some filesystems ignore it.
-	if slices.ContainsFunc(snap.all, func(wt Worktree) bool { return strings.EqualFold(wt.Path, path) }) ||
-		slices.ContainsFunc(snap.jobs, func(j job) bool { return strings.EqualFold(j.Path, path) }) {
-		return false
+// defaultPathTemplate puts worktrees inside the root of a bare layout, which is
+// there to hold them, and beside any other repository.
+func (loc *location) defaultPathTemplate() string {
+	if loc.Bare && loc.Root != loc.Common {
+		return "{{.Slug}}"
 	}
-	entries, err := os.ReadDir(path)
-	return !state.Exists(path) || err == nil && len(entries) == 0
+	return "../{{.Repo}}.worktrees/{{.Slug}}"
 }
 
-// highestMissingDir returns the highest directory that making dir would make.
+// isPathFree reports whether a new worktree can go at path. Paths are compared
+// without regard to case, because some filesystems ignore it.
+func (snap snapshot) isPathFree(path string) bool {
+	for _, wt := range snap.all {
+		if strings.EqualFold(wt.Path, path) {
+			return false
+		}
+	}
+	for _, j := range snap.jobs {
+		if strings.EqualFold(j.Path, path) {
+			return false
+		}
+	}
+	return isMissingOrEmpty(path)
+}
+
+// isMissingOrEmpty reports whether path is nothing or an empty directory.
+func isMissingOrEmpty(path string) bool {
+	entries, err := os.ReadDir(path)
+	isEmptyDir := err == nil && len(entries) == 0
+	return !state.Exists(path) || isEmptyDir
+}
+
+// highestMissingDir returns the highest directory that making dir would make,
+// or "" if dir exists. An undo removes directories up to that one.
 func highestMissingDir(dir string) (missing string) {
-	for ; !state.Exists(dir); dir = filepath.Dir(dir) {
+	for !state.Exists(dir) {
 		missing = dir
+		dir = filepath.Dir(dir)
 	}
 	return missing
 }
@@ -92,4 +121,23 @@ func removeTree(root string) error {
 		return nil
 	})
 	return os.RemoveAll(root)
+}
+
+// joinAll puts dir in front of each of names. It changes names in place.
+func joinAll(dir string, names []string) []string {
+	for i, name := range names {
+		names[i] = filepath.Join(dir, name)
+	}
+	return names
+}
+
+// sameFile reports whether two paths lead to one file, as two spellings do on a
+// filesystem that ignores case.
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }

@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -20,14 +19,19 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+// maxPool is the most checkouts that the pool may hold.
 const maxPool = 100
 
-// A slot is a checkout and its index that git does not know of. It is made
-// from a commit, used once, and never returned.
+// A slot is a spare checkout, with its index, that git does not know of. A
+// create moves one into place and so does not wait for git to write files. A
+// slot is used once and never returns to the pool.
+//
+// It is made in pool/filling and renamed into pool/ready when it is complete.
+// Its folder holds "tree", "index" and, as slot.json, this struct.
 type slot struct {
 	Commit string `json:"commit"`
-	// Conversion fingerprints the config that shapes checked-out files.
-	Conversion string `json:"conversion"`
+	// Fingerprint is what [Repo.checkoutFingerprint] gave when the slot was made.
+	Fingerprint string `json:"conversion"`
 }
 
 // FillPool makes checkouts of the base until n are ready, or drops those
@@ -51,6 +55,8 @@ func (r *Repo) Maintain(ctx context.Context) (err error) {
 	return fault.Join(err, r.sweepTrash(ctx))
 }
 
+// deferMaintenance asks the host to run [Repo.Maintain] in the background, and
+// reports whether it will.
 func (r *Repo) deferMaintenance(ctx context.Context, report *Report) (deferred bool) {
 	if r.opts.Defer == nil {
 		return false
@@ -62,21 +68,27 @@ func (r *Repo) deferMaintenance(ctx context.Context, report *Report) (deferred b
 	return true
 }
 
-func (r *Repo) fillPool(ctx context.Context, least, most int) error {
+// fillPool leaves from atLeast to atMost slots ready. The pool lock lets one
+// process at a time use pool/filling. A claim needs no lock.
+func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int) error {
 	unlock, err := state.Lock(ctx, r.statePath("pool.lock"))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	config, err1 := readConfig(ctx, r.git())
-	known, err2 := r.readRefs(ctx)
-	if err := cmp.Or(err1, err2); err != nil {
+	config, configErr := readConfig(ctx, r.git())
+	known, refsErr := r.readRefs(ctx)
+	if configErr != nil {
+		return configErr
+	}
+	if refsErr != nil {
+		return refsErr
+	}
+	ready, err := r.tidyPool(r.checkoutFingerprint(config), atMost)
+	if err != nil || ready >= atLeast {
 		return err
 	}
-	ready, err := r.tidyPool(r.checkoutFingerprint(config), most)
-	if err != nil || ready >= least {
-		return err
-	}
+
 	from, err := r.resolveBase(ctx, "", known)
 	if err != nil {
 		return err
@@ -84,8 +96,8 @@ func (r *Repo) fillPool(ctx context.Context, least, most int) error {
 	if err := errors.Join(r.checkPoolFilesystem(), r.checkLFS(ctx, config, from.commit, &Report{})); err != nil {
 		return err
 	}
-	for ; ready < least; ready++ {
-		progress(ctx, fmt.Sprintf("filling slot %d of %d", ready+1, least))
+	for ; ready < atLeast; ready++ {
+		progress(ctx, fmt.Sprintf("filling slot %d of %d", ready+1, atLeast))
 		if err := r.fillSlot(ctx, config, from.commit); err != nil {
 			return err
 		}
@@ -93,9 +105,11 @@ func (r *Repo) fillPool(ctx context.Context, least, most int) error {
 	return nil
 }
 
-// tidyPool drops slots that are half made, out of date or too many.
-func (r *Repo) tidyPool(conversion string, most int) (ready int, err error) {
-	if err := removeTree(r.statePath("pool", "filling")); err != nil {
+// tidyPool drops slots that are half made, out of date or too many, and returns
+// how many are left.
+func (r *Repo) tidyPool(fingerprint string, atMost int) (ready int, err error) {
+	filling := r.statePath("pool", "filling")
+	if err := removeTree(filling); err != nil {
 		return 0, err
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
@@ -104,33 +118,48 @@ func (r *Repo) tidyPool(conversion string, most int) (ready int, err error) {
 		if errors.Is(err, state.ErrNewer) {
 			return 0, err
 		}
-		if s.Conversion == conversion && ready < most {
+		if s.Fingerprint == fingerprint && ready < atMost {
 			ready++
-		} else if doomed := r.statePath("pool", "filling"); os.Rename(dir, doomed) == nil { // else it was just claimed
-			if err := removeTree(doomed); err != nil {
-				return 0, err
-			}
+			continue
+		}
+		// The slot leaves pool/ready first, so that nobody claims half of it.
+		if err := os.Rename(dir, filling); err != nil {
+			continue // A create has just claimed it.
+		}
+		if err := removeTree(filling); err != nil {
+			return 0, err
 		}
 	}
 	return ready, nil
 }
 
-// checkPoolFilesystem refuses a pool whose slots could never be renamed into place.
+// checkPoolFilesystem refuses a pool whose slots could never be renamed into
+// place, because the worktrees go on another filesystem.
 func (r *Repo) checkPoolFilesystem() error {
-	dir, err := r.usualPath("slot")
+	dir, err := r.usualPath("slot") // Any branch name will do.
 	if err != nil {
 		return err
 	}
-	var there, here syscall.Stat_t
 	if missing := highestMissingDir(dir); missing != "" {
 		dir = filepath.Dir(missing)
 	}
-	if syscall.Stat(dir, &there) == nil && syscall.Stat(r.commonDir(), &here) == nil && there.Dev != here.Dev {
-		return fault.Hint(fault.Errorf(ErrInvalid, "the pool needs the worktrees on the repository's own filesystem"), "Change worktree.path, or go without a pool.")
+	if onDifferentFilesystems(dir, r.commonDir()) {
+		return fault.Hint(fault.Errorf(ErrInvalid, "the pool needs the worktrees on the repository's own filesystem"),
+			"Change worktree.path, or go without a pool.")
 	}
 	return nil
 }
 
+// onDifferentFilesystems is false if either path cannot be examined.
+func onDifferentFilesystems(a, b string) bool {
+	var statA, statB syscall.Stat_t
+	if syscall.Stat(a, &statA) != nil || syscall.Stat(b, &statB) != nil {
+		return false
+	}
+	return statA.Dev != statB.Dev
+}
+
+// fillSlot makes one slot from commit and adds it to the ready ones.
 func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) error {
 	dir := r.statePath("pool", "filling")
 	tree := filepath.Join(dir, "tree")
@@ -143,26 +172,36 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	}
 	// Git rereads each file that is as new as the index. Writing the index in a
 	// later second spares the claim, and the agent's first status, that work.
-	if err := pause.For(ctx, time.Until(time.Now().Truncate(time.Second).Add(1020*time.Millisecond))); err != nil {
+	const clockLag = 20 * time.Millisecond // File times come from a coarser clock than ours.
+	nextSecond := time.Now().Truncate(time.Second).Add(time.Second + clockLag)
+	if err := pause.For(ctx, time.Until(nextSecond)); err != nil {
 		return err
 	}
 	// The refresh fails on any file that differs from the commit.
 	if err := run.Run(ctx, "update-index", "--refresh", "--force-write-index"); err != nil {
 		return err
 	}
-	if err := state.Write(filepath.Join(dir, "slot.json"), slot{commit, r.checkoutFingerprint(config)}); err != nil {
+	if err := state.Write(filepath.Join(dir, "slot.json"), slot{Commit: commit, Fingerprint: r.checkoutFingerprint(config)}); err != nil {
 		return err
 	}
 	return os.Rename(dir, r.statePath("pool", "ready", state.NewID()))
 }
 
+// checkoutSettings are the config keys, besides filters, that change what git
+// writes for a file.
+var checkoutSettings = []string{"core.autocrlf", "core.eol", "core.symlinks", "core.attributesfile"}
+
+// checkoutFingerprint hashes the settings that shape checked-out files. A slot
+// made under other settings would differ from a fresh checkout, and is not used.
 func (r *Repo) checkoutFingerprint(config gitConfig) string {
+	const fingerprintBytes = 8
 	sum := sha256.New()
-	fmt.Fprintln(sum, r.opts.LFS == lfsPointers, layout.ReadLine(filepath.Join(r.commonDir(), "info", "attributes")))
+	attributes := layout.ReadLine(filepath.Join(r.commonDir(), "info", "attributes"))
+	fmt.Fprintln(sum, r.opts.LFS == lfsPointers, attributes)
 	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if strings.HasPrefix(key, "filter.") || slices.Contains([]string{"core.autocrlf", "core.eol", "core.symlinks", "core.attributesfile"}, key) {
+		if strings.HasPrefix(key, "filter.") || slices.Contains(checkoutSettings, key) {
 			fmt.Fprintln(sum, key, config[key])
 		}
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:8])
+	return fmt.Sprintf("%x", sum.Sum(nil)[:fingerprintBytes])
 }

@@ -15,91 +15,138 @@ import (
 
 // claimSlot fills a registered worktree from the pool, if a slot fits.
 func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, err error) {
+	// A merge's scratch checkout, which has no branch, is not worth a slot. A
+	// sparse checkout does not want all of a slot's files.
 	if c.Branch == "" || state.Exists(filepath.Join(c.gitDir, "info", "sparse-checkout")) {
 		return false, nil
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
 		dir := r.statePath("pool", "ready", id)
 		s, err := state.Read[slot](filepath.Join(dir, "slot.json"))
-		if err != nil || s.Conversion != r.checkoutFingerprint(c.config) {
+		if err != nil || s.Fingerprint != r.checkoutFingerprint(c.config) {
 			continue
 		}
-		// Other attributes would change how the files that stay are checked out.
-		behind, err := r.diffSlot(ctx, s.Commit, c.Commit)
-		if err != nil || slices.ContainsFunc(behind.files, func(file string) bool { return path.Base(file) == ".gitattributes" }) {
+		diff, err := r.diffSlot(ctx, s.Commit, c.Commit)
+		if err != nil || diff.changesAttributes() {
 			continue
 		}
-		// Of several processes, one wins this rename. From then on the slot
-		// goes wherever the worktree's git directory goes.
-		mine := filepath.Join(c.gitDir, "slot")
-		if os.Rename(dir, mine) != nil {
+		// Of several processes, only one wins this rename. The slot is then inside
+		// the worktree's git directory, so undoing the create deletes it too.
+		claimedDir := filepath.Join(c.gitDir, "slot")
+		if err := os.Rename(dir, claimedDir); err != nil {
 			continue
 		}
 		crash.Point("slot claimed")
-		claimed, err := r.moveSlotIn(ctx, c, mine, behind)
-		return claimed, errors.Join(err, removeTree(mine))
+		claimed, err := r.moveSlotIn(ctx, c, claimedDir, diff)
+		return claimed, errors.Join(err, removeTree(claimedDir))
 	}
 	return false, nil
 }
 
-func (r *Repo) moveSlotIn(ctx context.Context, c *pendingCreate, dir string, behind lag) (claimed bool, err error) {
-	tree, dotGit := filepath.Join(dir, "tree"), filepath.Join(c.Path, ".git")
-	if os.Rename(dotGit, filepath.Join(tree, ".git")) != nil {
-		return false, nil //nolint:nilerr // another filesystem: check out from cold
+// moveSlotIn puts a claimed slot's files and index in place of the empty
+// worktree. If they cannot be renamed there it reports false, and the caller
+// checks the files out in the ordinary way.
+func (r *Repo) moveSlotIn(ctx context.Context, c *pendingCreate, slotDir string, diff slotDiff) (claimed bool, err error) {
+	tree := filepath.Join(slotDir, "tree")
+	// The worktree holds only its .git file. That moves into the slot, which
+	// leaves an empty directory for the slot to replace.
+	worktreeDotGit := filepath.Join(c.Path, ".git")
+	slotDotGit := filepath.Join(tree, ".git")
+	if err := os.Rename(worktreeDotGit, slotDotGit); err != nil {
+		return false, nil //nolint:nilerr // The worktree is on another filesystem.
 	}
 	// Unlike os.Rename, the system call replaces an empty directory.
-	if syscall.Rename(tree, c.Path) != nil {
-		return false, os.Rename(filepath.Join(tree, ".git"), dotGit)
+	if err := syscall.Rename(tree, c.Path); err != nil {
+		return false, os.Rename(slotDotGit, worktreeDotGit)
 	}
 	crash.Point("slot moved in")
-	if err := os.Rename(filepath.Join(dir, "index"), filepath.Join(c.gitDir, "index")); err != nil || len(behind.files) == 0 {
+	if err := os.Rename(filepath.Join(slotDir, "index"), filepath.Join(c.gitDir, "index")); err != nil {
 		return true, err
 	}
-	return true, r.updateSlotFiles(ctx, c, behind)
-}
-
-// lag is how a slot differs from the commit that is wanted.
-type lag struct {
-	from  string
-	files []string
-	// plain means that no submodule changes, and no file becomes a folder or
-	// the reverse.
-	plain bool
-}
-
-func (r *Repo) diffSlot(ctx context.Context, from, to string) (lag, error) {
-	l := lag{from: from, plain: true}
-	if from == to {
-		return l, nil
+	if len(diff.files) == 0 {
+		return true, nil
 	}
-	changes, err := changesBetween(ctx, r.withoutIndex(), from, to, "--ignore-submodules=none")
-	changed := map[string]bool{}
+	return true, r.updateSlotFiles(ctx, c, diff)
+}
+
+// slotDiff is how a slot differs from the commit that is wanted.
+type slotDiff struct {
+	slotCommit string
+	files      []string
+	// onlyFiles means that no submodule changes, and that no file becomes a
+	// folder or the reverse.
+	onlyFiles bool
+}
+
+// changesAttributes reports whether a .gitattributes file differs. That could
+// change how the other files are checked out, so the slot is of no use.
+func (d slotDiff) changesAttributes() bool {
+	return slices.ContainsFunc(d.files, func(file string) bool { return path.Base(file) == ".gitattributes" })
+}
+
+// diffSlot compares a slot's commit with the one that is wanted.
+func (r *Repo) diffSlot(ctx context.Context, slotCommit, wanted string) (slotDiff, error) {
+	diff := slotDiff{slotCommit: slotCommit, onlyFiles: true}
+	if slotCommit == wanted {
+		return diff, nil
+	}
+	changes, err := changesBetween(ctx, r.withoutIndex(), slotCommit, wanted, "--ignore-submodules=none")
+	if err != nil {
+		return slotDiff{}, err
+	}
 	for _, c := range changes {
-		l.files, changed[c.file] = append(l.files, c.file), true
-		l.plain = l.plain && !isSubmodule(c.before) && !isSubmodule(c.after)
-	}
-	for _, file := range l.files {
-		for dir := path.Dir(file); dir != "." && l.plain; dir = path.Dir(dir) {
-			l.plain = !changed[dir]
+		diff.files = append(diff.files, c.file)
+		if isSubmodule(c.before) || isSubmodule(c.after) {
+			diff.onlyFiles = false
 		}
 	}
-	return l, err
+	if swapsFileAndFolder(diff.files) {
+		diff.onlyFiles = false
+	}
+	return diff, nil
 }
 
-// updateSlotFiles changes only the files that differ. If the slot's files no longer
-// match its index, as after a copy of the repository, it rewrites them.
-func (r *Repo) updateSlotFiles(ctx context.Context, c *pendingCreate, behind lag) error {
-	const fewFiles = 100
+// swapsFileAndFolder reports whether one of the changed files is also a folder
+// above another of them.
+func swapsFileAndFolder(files []string) bool {
+	changed := map[string]bool{}
+	for _, file := range files {
+		changed[file] = true
+	}
+	for _, file := range files {
+		for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
+			if changed[dir] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// maxRestoreFiles is the most files that a slot is updated by with `git
+// restore`. For a few files that takes half the time of read-tree, which walks
+// every tree.
+const maxRestoreFiles = 100
+
+// updateSlotFiles brings a slot that has moved in to the wanted commit. It tries
+// three ways, the fastest first.
+func (r *Repo) updateSlotFiles(ctx context.Context, c *pendingCreate, diff slotDiff) error {
 	run := r.checkoutRunner(c.config, r.run.In(c.Path))
-	// For a few files restore takes half the time of read-tree, which walks every
-	// tree. It would run post-checkout, which must see only the finished worktree.
-	if behind.plain && len(behind.files) <= fewFiles && len(c.config.valuesByName("hook", "command")) == 0 &&
-		run.Config("core.hooksPath="+os.DevNull).Env("GIT_LITERAL_PATHSPECS=1").Stdin(nulTerminated(behind.files)).Run(ctx,
-			"restore", "--staged", "--worktree", "--no-recurse-submodules", "--source="+c.Commit, "--pathspec-from-file=-", "--pathspec-file-nul") == nil {
+	// `git restore` runs post-checkout, which must see only the finished worktree.
+	// The hooks folder can be switched off, but hooks in the config cannot.
+	if diff.onlyFiles && len(diff.files) <= maxRestoreFiles && !c.config.definesHooks() {
+		restore := run.Config("core.hooksPath=" + os.DevNull).Env("GIT_LITERAL_PATHSPECS=1").Stdin(nulTerminated(diff.files))
+		err := restore.Run(ctx, "restore", "--staged", "--worktree", "--no-recurse-submodules",
+			"--source="+c.Commit, "--pathspec-from-file=-", "--pathspec-file-nul")
+		if err == nil {
+			return nil
+		}
+	}
+	err := run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", diff.slotCommit, c.Commit)
+	if err == nil {
 		return nil
 	}
-	if run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", behind.from, c.Commit) == nil {
-		return nil
-	}
+	// The slot's files no longer match its index, as after a copy of the
+	// repository, so they are written again.
 	return run.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", c.Commit)
 }

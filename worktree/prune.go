@@ -30,12 +30,16 @@ func (r *Repo) Prune(ctx context.Context, opts *PruneOptions) (pruned []Removed,
 		if !wt.Managed || wt.Branch == "" {
 			continue
 		}
-		// Asking to delete the branch is what brings in the integration check.
+		// A plan to delete the branch is refused unless the branch is integrated.
 		plan, err := r.planRemoval(ctx, wt.Path, RemoveOptions{DeleteBranch: true})
-		if _, isGit := errors.AsType[*GitError](err); isGit {
-			failures = append(failures, err)
+		if err != nil {
+			// A refusal only means that the worktree stays, but a failure of git is reported.
+			if _, isGit := errors.AsType[*GitError](err); isGit {
+				failures = append(failures, err)
+			}
+			continue
 		}
-		if err != nil || len(plan) > 1 || !r.hasOwnCommits(ctx, wt) {
+		if len(plan.nested()) > 0 || !r.hasOwnCommits(ctx, wt) {
 			continue
 		}
 		removed := Removed{Path: wt.Path, Branch: wt.Branch, Message: "Would remove " + wt.Path + "."}

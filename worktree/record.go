@@ -1,13 +1,9 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
-	"hash/crc32"
 	"path/filepath"
-	"slices"
 
-	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -43,7 +39,8 @@ func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Recor
 		if wt, err = r.find(snap, name); err != nil {
 			return err
 		}
-		if change(&wt.Record); wt.Port == 0 {
+		change(&wt.Record)
+		if wt.Port == 0 {
 			if wt.Port, err = r.freePort(snap, 0); err != nil {
 				return err
 			}
@@ -51,34 +48,4 @@ func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Recor
 		return state.Write(wt.recordPath(), wt.Record)
 	})
 	return wt, err
-}
-
-const lastPort = 65535
-
-// freePort returns preferred if that block is free, else the lowest that is.
-func (r *Repo) freePort(snap snapshot, preferred int) (int, error) {
-	size := cmp.Or(r.opts.Ports, 10)
-	var taken []int
-	for _, wt := range snap.all {
-		taken = append(taken, wt.Port)
-	}
-	for _, j := range snap.jobs {
-		taken = append(taken, j.Port)
-	}
-	overlaps := func(a, b int) bool { return b != 0 && a < b+size && b < a+size }
-	if preferred != 0 && !slices.ContainsFunc(taken, func(other int) bool { return overlaps(preferred, other) }) {
-		return preferred, nil
-	}
-	// The default starts well below the ports that the kernel hands out itself.
-	port := cmp.Or(r.opts.FirstPort, 20000+int(crc32.ChecksumIEEE([]byte(r.Root()))%50)*200)
-	slices.Sort(taken)
-	for _, other := range taken {
-		if overlaps(port, other) {
-			port = other + size
-		}
-	}
-	if port+size-1 > lastPort {
-		return 0, fault.Hint(fault.Errorf(ErrInvalid, "no block of %d ports is free", size), "Lower worktree.first_port or worktree.ports.")
-	}
-	return port, nil
 }

@@ -43,6 +43,7 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 	}
 	wt := plan.target().Worktree
 	removed := Removed{Path: wt.Path, Branch: wt.Branch}
+
 	if step := r.opts.Steps.PreRemove; step != nil {
 		dir := wt.Path
 		if wt.Missing {
@@ -51,26 +52,26 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 		if err := step(ctx, wt, dir, &removed.Report); err != nil {
 			return Removed{}, err
 		}
-		if plan, err = r.planRemoval(ctx, wt.Path, *opts); err != nil { // the step may have changed things
+		// The step may have changed the worktree, so the decision is made again.
+		if plan, err = r.planRemoval(ctx, wt.Path, *opts); err != nil {
 			return Removed{}, err
 		}
 	}
 	if err := r.withLock(ctx, func() error { return r.trashWorktrees(ctx, plan, *opts, &removed) }); err != nil {
 		return Removed{}, err
 	}
-	if loc := r.location.Load(); layout.Within(loc.Top, wt.Path) {
+	// A Repo that was opened in the removed worktree carries on from the root.
+	loc := r.location.Load()
+	if layout.Within(loc.Top, wt.Path) {
 		if err := r.locate(loc.Root); err != nil {
 			return Removed{}, err
 		}
 	}
-	removed.Message = "Removed " + wt.Path + "."
-	if removed.BranchDeleted {
-		removed.Message += fmt.Sprintf(" Deleted branch %s.", wt.Branch)
-	} else if wt.Branch != "" {
-		removed.Message += fmt.Sprintf(" Kept branch %s.", wt.Branch)
-	}
+	removed.Message = removed.describe()
+
 	r.opts.Steps.PostRemove.runAndWarn(ctx, wt, r.mainDir(), &removed.Report)
-	if !r.deferMaintenance(ctx, &removed.Report) {
+	deferred := r.deferMaintenance(ctx, &removed.Report)
+	if !deferred {
 		if err := r.sweepTrash(ctx); err != nil {
 			removed.warnf("the trash was not tidied: %v", err)
 		}
@@ -78,6 +79,18 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 	return removed, nil
 }
 
+// describe says what became of the worktree and its branch.
+func (r Removed) describe() string {
+	message := "Removed " + r.Path + "."
+	if r.BranchDeleted {
+		message += fmt.Sprintf(" Deleted branch %s.", r.Branch)
+	} else if r.Branch != "" {
+		message += fmt.Sprintf(" Kept branch %s.", r.Branch)
+	}
+	return message
+}
+
+// inspected is a worktree with whatever stands in the way of removing it.
 type inspected struct {
 	Worktree
 	unsaved *UnsavedError
@@ -86,9 +99,28 @@ type inspected struct {
 // removal lists the worktrees that have to go, innermost first.
 type removal []inspected
 
+// target is the worktree that was asked for. The others are nested inside it.
 func (p removal) target() inspected { return p[len(p)-1] }
 
-// planRemoval makes the whole decision and changes nothing.
+// nested returns the worktrees inside the target.
+func (p removal) nested() []inspected { return p[:len(p)-1] }
+
+// addNestedToTarget makes the target's [UnsavedError] speak for the worktrees
+// inside it too. Git shows each of those as an untracked folder, which is
+// replaced by that worktree's own reasons, if it has any.
+func (p removal) addNestedToTarget() {
+	target := p.target()
+	for _, nested := range p.nested() {
+		rel, _ := filepath.Rel(target.Path, nested.Path)
+		target.unsaved.Untracked = slices.DeleteFunc(target.unsaved.Untracked, func(file string) bool { return file == rel+"/" })
+		if len(nested.unsaved.reasons()) > 0 {
+			target.unsaved.Nested = append(target.unsaved.Nested, nested.unsaved)
+		}
+	}
+}
+
+// planRemoval decides whether a remove may go ahead and which worktrees it
+// takes. It removes nothing, so Prune uses it for its dry run too.
 func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions) (removal, error) {
 	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
@@ -101,28 +133,12 @@ func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions)
 	if err := r.checkRemovable(snap, target); err != nil {
 		return nil, err
 	}
-	var plan removal
-	for _, wt := range snap.all {
-		if !layout.Within(wt.Path, target.Path) {
-			continue
-		}
-		unsaved, err := r.inspect(ctx, wt)
-		if err != nil && (!opts.Force || ctx.Err() != nil) {
-			return nil, err
-		} else if err != nil { // what cannot be read is kept as if it were work
-			unsaved = &UnsavedError{Path: wt.Path, Modified: []string{"."}}
-		}
-		plan = append(plan, inspected{wt, unsaved})
+	plan, err := r.inspectWithin(ctx, snap, target.Path, opts.Force)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(plan, func(a, b inspected) int { return len(b.Path) - len(a.Path) })
+	plan.addNestedToTarget()
 	refusal := plan.target().unsaved
-	for _, nested := range plan[:len(plan)-1] {
-		rel, _ := filepath.Rel(target.Path, nested.Path)
-		refusal.Untracked = slices.DeleteFunc(refusal.Untracked, func(file string) bool { return file == rel+"/" })
-		if len(nested.unsaved.reasons()) > 0 {
-			refusal.Nested = append(refusal.Nested, nested.unsaved)
-		}
-	}
 	if len(refusal.reasons()) > 0 && !opts.Force {
 		return nil, refusal
 	}
@@ -132,6 +148,29 @@ func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions)
 	return plan, nil
 }
 
+// inspectWithin inspects the worktree at path and every worktree inside it.
+func (r *Repo) inspectWithin(ctx context.Context, snap snapshot, path string, force bool) (removal, error) {
+	var plan removal
+	for _, wt := range snap.all {
+		if !layout.Within(wt.Path, path) {
+			continue
+		}
+		unsaved, err := r.inspect(ctx, wt)
+		if err != nil {
+			if !force || ctx.Err() != nil {
+				return nil, err
+			}
+			// A forced remove goes on, and keeps what it cannot read as if it were work.
+			unsaved = &UnsavedError{Path: wt.Path, Modified: []string{"."}}
+		}
+		plan = append(plan, inspected{Worktree: wt, unsaved: unsaved})
+	}
+	// An inner worktree has a longer path than the one around it.
+	slices.SortFunc(plan, func(a, b inspected) int { return len(b.Path) - len(a.Path) })
+	return plan, nil
+}
+
+// checkRemovable makes the refusals that force does not override.
 func (r *Repo) checkRemovable(snap snapshot, wt Worktree) error {
 	loc := r.location.Load()
 	if wt.Bare || layout.Within(loc.Common, wt.Path) || layout.Within(r.mainDir(), wt.Path) {
@@ -142,37 +181,50 @@ func (r *Repo) checkRemovable(snap snapshot, wt Worktree) error {
 			return fault.Errorf(ErrProtected, "%s supplies the project's settings (%s), so it is never removed", wt.Path, file)
 		}
 	}
-	if other := layout.GitDirOf(wt.Path); other != "" && other != wt.gitDir && layout.ReadLine(filepath.Join(other, "HEAD")) != "" {
-		return fault.Hint(fault.Errorf(ErrProtected, "%s now belongs to another repository, %s", wt.Path, other), "Move that directory away, then remove the worktree.")
+	// The directory may have been deleted by hand and its path used again.
+	gitDirNow := layout.GitDirOf(wt.Path)
+	pointsElsewhere := gitDirNow != "" && gitDirNow != wt.gitDir
+	if pointsElsewhere && layout.ReadLine(filepath.Join(gitDirNow, "HEAD")) != "" {
+		return fault.Hint(fault.Errorf(ErrProtected, "%s now belongs to another repository, %s", wt.Path, gitDirNow),
+			"Move that directory away, then remove the worktree.")
 	}
-	if i := slices.IndexFunc(snap.jobs, func(j job) bool { return layout.Within(j.Path, wt.Path) }); i >= 0 {
-		return fault.Errorf(ErrBusy, "%s is in the middle of a %s", snap.jobs[i].Path, snap.jobs[i].Kind)
+	for _, j := range snap.jobs {
+		if layout.Within(j.Path, wt.Path) {
+			return fault.Errorf(ErrBusy, "%s is in the middle of a %s", j.Path, j.Kind)
+		}
 	}
 	return nil
 }
 
-// trashWorktrees runs under the lock, which Lease takes too.
+// trashWorktrees moves the planned worktrees to the trash and records the
+// outcome in removed. The caller holds the repository lock.
 func (r *Repo) trashWorktrees(ctx context.Context, plan removal, opts RemoveOptions, removed *Removed) error {
+	// An agent may have taken a lease since the plan was made. None can now,
+	// because Lease takes the lock too.
 	for _, wt := range plan {
-		if agents := wt.liveAgents(); len(agents) > 0 && !opts.Force {
+		agents := wt.liveAgents()
+		if len(agents) > 0 && !opts.Force {
 			return &UnsavedError{Path: wt.Path, Agents: agents}
 		}
 	}
 	for _, wt := range plan {
-		deleteAt := ""
-		if opts.DeleteBranch && wt.Path == removed.Path && wt.Branch != "" {
-			deleteAt = wt.Commit
+		isTarget := wt.Path == removed.Path
+		trashOpts := trashOptions{unsaved: wt.unsaved.hasWork()}
+		if isTarget && opts.DeleteBranch && wt.Branch != "" {
+			trashOpts.deleteBranchAt = wt.Commit
 		}
-		id, err := r.moveToTrash(ctx, wt.Worktree, wt.unsaved.hasWork(), deleteAt)
+		id, err := r.moveToTrash(ctx, wt.Worktree, trashOpts)
 		if err != nil {
 			return err
 		}
-		if removed.TrashID = id; wt.Path != removed.Path {
+		removed.TrashID = id // The target comes last, so its id is the one that stays.
+		if !isTarget {
 			removed.Notes = append(removed.Notes, fmt.Sprintf("the nested worktree %s went to the trash as %s", wt.Path, id))
 		}
-		if deleteAt != "" {
-			now, err := commitOf(ctx, r.git(), headsPrefix+wt.Branch)
-			if removed.BranchDeleted = now == "" && err == nil; !removed.BranchDeleted {
+		if trashOpts.deleteBranchAt != "" {
+			commit, err := commitOf(ctx, r.git(), headsPrefix+wt.Branch)
+			removed.BranchDeleted = err == nil && commit == ""
+			if !removed.BranchDeleted {
 				removed.warnf("%s moved during the remove, so it was kept", wt.Branch)
 			}
 		}

@@ -6,29 +6,29 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/state"
 )
 
 // Repo is a git repository with all its worktrees.
 type Repo struct {
 	opts Options
-	run  git.Runner
-	// location changes when Setup moves the repository.
+	// run has no directory yet. Repo.git and Repo.inWorktree give it one.
+	run git.Runner
+	// location is replaced when Setup moves the repository, and when Remove
+	// takes the worktree that the Repo was opened in.
 	location atomic.Pointer[location]
 }
 
+// location is where the repository is, as seen from one directory.
 type location struct {
 	layout.Layout
-	// dir is what relative paths are relative to.
+	// dir is the directory against which the caller's relative paths are resolved.
 	dir string
 }
 
@@ -51,15 +51,23 @@ func Open(ctx context.Context, dir string, opts *Options) (_ *Repo, err error) {
 	return r, r.locate(dir)
 }
 
+// locate finds the repository that holds dir and makes that the Repo's location.
 func (r *Repo) locate(dir string) error {
 	found, err := layout.Find(dir)
 	if errors.Is(err, layout.ErrNotRepo) {
 		return fault.Errorf(ErrNotRepo, "%s is not in a git repository", dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	r.location.Store(&location{found, dir})
+	r.location.Store(&location{Layout: found, dir: dir})
 	return nil
+}
+
+// resolvePath turns a path from the caller into the form in which worktree
+// paths are compared: absolute, with symlinks resolved.
+func (r *Repo) resolvePath(path string) string {
+	return layout.Real(layout.From(r.location.Load().dir, path))
 }
 
 // Root is the main checkout or, in a bare layout, the folder that holds the
@@ -70,17 +78,20 @@ func (r *Repo) Root() string { return r.location.Load().Root }
 // inside the git directory, so nothing in it can be committed.
 func (r *Repo) StateDir() string { return filepath.Join(r.commonDir(), "coppice") }
 
+// commonDir is the git directory that all worktrees share.
 func (r *Repo) commonDir() string { return r.location.Load().Common }
 
+// statePath returns a path inside [Repo.StateDir].
 func (r *Repo) statePath(parts ...string) string {
 	return filepath.Join(append([]string{r.StateDir()}, parts...)...)
 }
 
-// mainDir is where work goes on that belongs to no one worktree.
+// mainDir is the main checkout, or the root of a bare layout that has none.
+// Work that belongs to no one worktree runs there.
 func (r *Repo) mainDir() string { return cmp.Or(r.location.Load().Main(), r.Root()) }
 
-// git runs in the repository as a whole. The git directory is named outright
-// because safe.bareRepository=explicit forbids finding a bare one.
+// git returns a runner for the repository as a whole. A bare git directory is
+// named outright, because safe.bareRepository=explicit forbids finding one.
 func (r *Repo) git() git.Runner {
 	loc := r.location.Load()
 	if loc.Bare {
@@ -89,18 +100,30 @@ func (r *Repo) git() git.Runner {
 	return r.run.In(loc.Root)
 }
 
-// withoutIndex is for comparing commits, before which git would otherwise load
-// the main checkout's whole index.
+// withoutIndex returns a runner for comparing commits. It names an index that
+// does not exist, because git would otherwise first load the main checkout's.
 func (r *Repo) withoutIndex() git.Runner {
 	return r.git().Env("GIT_INDEX_FILE=" + r.statePath("no-index"))
 }
 
-// lock guards git's list of worktrees and its config: git itself reads a
-// sibling's half-written registration, and dies.
+// inWorktree returns a runner for one checkout, with both of its directories
+// named outright. Left to search, git would take a worktree that has lost its
+// .git file for part of an enclosing repository.
+func (r *Repo) inWorktree(top, gitDir string) git.Runner {
+	return r.run.In(top).Env("GIT_DIR="+gitDir, "GIT_WORK_TREE="+top)
+}
+
+// lock takes the repository lock, which guards git's list of worktrees and its
+// config. Without it, one git process can read another's half-written
+// registration and die. Branches, paths and ports are reserved under it too,
+// and leases are taken under it.
+//
+// An operation that also needs the merge lock or the trash lock takes that first.
 func (r *Repo) lock(ctx context.Context) (unlock func(), err error) {
 	return state.Lock(ctx, r.statePath("lock"))
 }
 
+// withLock runs do while it holds the repository lock.
 func (r *Repo) withLock(ctx context.Context, do func() error) error {
 	unlock, err := r.lock(ctx)
 	if err != nil {
@@ -108,54 +131,4 @@ func (r *Repo) withLock(ctx context.Context, do func() error) error {
 	}
 	defer unlock()
 	return do()
-}
-
-// retry rides out git processes that do not take our lock.
-func retry(ctx context.Context, do func() error) error {
-	for wait := 5 * time.Millisecond; ; wait *= 2 {
-		err := do()
-		if err == nil || wait > time.Second || !stderrContains(err, "commondir", "could not lock config", ".lock': File exists", "bad object worktrees/") {
-			return err
-		}
-		if err := pause.For(ctx, wait); err != nil {
-			return err
-		}
-	}
-}
-
-func stderrContains(err error, phrases ...string) bool {
-	failure, ok := errors.AsType[*GitError](err)
-	for _, phrase := range phrases {
-		if ok && strings.Contains(failure.Stderr, phrase) {
-			return true
-		}
-	}
-	return false
-}
-
-// gitConfig is the effective git config: the last value of each key.
-type gitConfig map[string]string
-
-func readConfig(ctx context.Context, run git.Runner, args ...string) (gitConfig, error) {
-	records, err := run.Records(ctx, append([]string{"config", "-z", "--list"}, args...)...)
-	config := gitConfig{}
-	for _, record := range records {
-		key, value, hasValue := strings.Cut(record, "\n")
-		if config[key] = value; !hasValue {
-			config[key] = "true"
-		}
-	}
-	return config, err
-}
-
-// valuesByName returns the value of each <section>.<name>.<key> by name.
-func (c gitConfig) valuesByName(section, key string) map[string]string {
-	values := map[string]string{}
-	for full, value := range c {
-		rest, inSection := strings.CutPrefix(full, section+".")
-		if name, isKey := strings.CutSuffix(rest, "."+key); inSection && isKey {
-			values[name] = value
-		}
-	}
-	return values
 }

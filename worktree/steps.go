@@ -65,6 +65,7 @@ func (r *Report) warnf(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
 
+// run runs the step, if there is one.
 func (s Step) run(ctx context.Context, wt Worktree, dir string, report *Report) error {
 	if s == nil {
 		return nil
@@ -72,12 +73,15 @@ func (s Step) run(ctx context.Context, wt Worktree, dir string, report *Report) 
 	return s(ctx, wt, dir, report)
 }
 
+// runAndWarn runs a Post step. The operation has happened by then, so a failure
+// is only a warning.
 func (s Step) runAndWarn(ctx context.Context, wt Worktree, dir string, report *Report) {
 	if err := s.run(ctx, wt, dir, report); err != nil {
 		report.warnf("%v", err)
 	}
 }
 
+// progressKey is the context key of the function given to [WithProgress].
 type progressKey struct{}
 
 // WithProgress returns a context under which long operations call report as
@@ -86,6 +90,7 @@ func WithProgress(ctx context.Context, report func(stage string)) context.Contex
 	return context.WithValue(ctx, progressKey{}, report)
 }
 
+// progress tells the caller that a stage begins, if it asked with [WithProgress].
 func progress(ctx context.Context, stage string) {
 	if report, ok := ctx.Value(progressKey{}).(func(string)); ok {
 		report(stage)

@@ -143,8 +143,6 @@ func moduleGitDirs(gitDir string) (dirs []string) {
 	return dirs
 }
 
-func writeGitFile(path, line string) error { return os.WriteFile(path, []byte(line+"\n"), 0o644) }
-
 // linkWorktree ties a checkout and its private git directory to each other.
 func (r *Repo) linkWorktree(ctx context.Context, top, gitDir string) error {
 	if err := writeGitFile(filepath.Join(gitDir, "gitdir"), filepath.Join(top, ".git")); err != nil || !state.Exists(top) {

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
 
-// trashRefs keeps git's garbage collector off what a trashed worktree needs.
+// trashRefs holds a folder of refs for each trash entry. They keep git's garbage
+// collector away from the objects that a restore needs.
 const trashRefs = "refs/coppice/trash/"
 
 // Trashed is a removed worktree that can be restored.
@@ -33,8 +33,9 @@ type Trashed struct {
 	Bytes int64 `json:"bytes"`
 }
 
-// trashEntry is stored in a folder beside "git", the worktree's private git
-// directory, and "tree", its files.
+// trashEntry is one removed worktree. Its folder holds this struct as
+// entry.json, the worktree's private git directory as "git", and its files as
+// "tree".
 type trashEntry struct {
 	Trashed
 	// Missing means that there were no files to keep.
@@ -42,12 +43,14 @@ type trashEntry struct {
 	// Elsewhere holds the files of a worktree on another filesystem.
 	Elsewhere string `json:"elsewhere,omitempty"`
 
+	// dir is the entry's folder.
 	dir string
 }
 
 func (e trashEntry) gitDir() string { return filepath.Join(e.dir, "git") }
 func (e trashEntry) save() error    { return state.Write(filepath.Join(e.dir, "entry.json"), e) }
 
+// tree is the directory that holds the worktree's files.
 func (e trashEntry) tree() string {
 	if e.Elsewhere != "" {
 		return e.Elsewhere
@@ -55,9 +58,12 @@ func (e trashEntry) tree() string {
 	return filepath.Join(e.dir, "tree")
 }
 
+// readEntry reads a trash entry. The id and the folder are set even on an error,
+// so that what there is of the entry can be dropped.
 func (r *Repo) readEntry(id string) (trashEntry, error) {
 	entry, err := state.Read[trashEntry](r.statePath("trash", id, "entry.json"))
-	entry.ID, entry.dir = id, r.statePath("trash", id)
+	entry.ID = id
+	entry.dir = r.statePath("trash", id)
 	return entry, err
 }
 
@@ -72,13 +78,15 @@ func (r *Repo) Trash(ctx context.Context) (list []Trashed, err error) {
 	return list, err
 }
 
-// trashEntries leaves out those that a job is filling or emptying.
+// trashEntries returns the entries, newest first. It leaves out those that a job
+// is filling or emptying.
 func (r *Repo) trashEntries() (entries []trashEntry, err error) {
 	for _, id := range state.Names(r.statePath("trash"), "") {
 		entry, err := r.readEntry(id)
 		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+			continue // It is being dropped, or has not been written yet.
+		}
+		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, entry)
@@ -97,7 +105,7 @@ func (r *Repo) findEntry(name string) (trashEntry, error) {
 	if err != nil {
 		return trashEntry{}, err
 	}
-	path := layout.Real(layout.From(r.location.Load().dir, name))
+	path := r.resolvePath(name)
 	for _, entry := range entries {
 		if name != "" && (entry.ID == name || entry.Branch == name || entry.Path == path) {
 			return entry, nil
@@ -123,34 +131,42 @@ func (r *Repo) Purge(ctx context.Context, name string) (_ Trashed, err error) {
 	return entry.Trashed, r.dropEntry(ctx, entry)
 }
 
-// lockTrash keeps a restore and a sweep off the same entry.
+// lockTrash takes the lock that keeps a restore, a purge and a sweep off the same
+// entry. It is taken before the repository lock.
 func (r *Repo) lockTrash(ctx context.Context) (unlock func(), err error) {
 	return state.Lock(ctx, r.statePath("trash.lock"))
 }
 
-// dropEntry first hides the entry, so that half of one is never restored. The
-// next sweep finishes a drop that was cut short.
+// dropEntry deletes an entry for good. It first renames entry.json, so that half
+// of an entry is never restored. The next sweep finishes a drop that was cut short.
 func (r *Repo) dropEntry(ctx context.Context, entry trashEntry) error {
 	dropped := filepath.Join(entry.dir, "dropped.json")
 	if err := os.Rename(filepath.Join(entry.dir, "entry.json"), dropped); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// Nobody else writes these refs, so a lock on one is from a git that was killed.
-	pins := filepath.Join(r.commonDir(), trashRefs, entry.ID)
-	for _, name := range state.Names(pins, ".lock") {
-		_ = os.Remove(filepath.Join(pins, name+".lock"))
-	}
-	deletes, err := r.git().Output(ctx, "for-each-ref", "--format=delete %(refname)", trashRefs+entry.ID+"/")
-	if err == nil && deletes != "" {
-		err = retry(ctx, func() error { return r.git().Stdin(deletes).Run(ctx, "update-ref", "--stdin") })
-	}
-	if err != nil {
+	if err := r.deleteTrashRefs(ctx, entry.ID); err != nil {
 		return err
 	}
-	if former, err := state.Read[trashEntry](dropped); err == nil && former.Elsewhere != "" {
+	// After a drop that was cut short, only this file says where the files are.
+	former, err := state.Read[trashEntry](dropped)
+	if err == nil && former.Elsewhere != "" {
 		if err := removeTree(former.Elsewhere); err != nil {
 			return err
 		}
 	}
 	return errors.Join(removeTree(filepath.Join(entry.dir, "tree")), removeTree(entry.dir))
+}
+
+// deleteTrashRefs deletes the refs that [Repo.createTrashRefs] made for an entry.
+func (r *Repo) deleteTrashRefs(ctx context.Context, id string) error {
+	// Nobody else writes these refs, so a lock on one is from a git that was killed.
+	refsDir := filepath.Join(r.commonDir(), trashRefs, id)
+	for _, name := range state.Names(refsDir, ".lock") {
+		_ = os.Remove(filepath.Join(refsDir, name+".lock"))
+	}
+	deletes, err := r.git().Output(ctx, "for-each-ref", "--format=delete %(refname)", trashRefs+id+"/")
+	if err != nil || deletes == "" {
+		return err
+	}
+	return runWithRetry(ctx, r.git().Stdin(deletes), "update-ref", "--stdin")
 }

@@ -16,43 +16,76 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// moveToTrash is the one routine that takes a worktree away. It only renames,
+// trashOptions say what [Repo.moveToTrash] should do besides moving the worktree.
+type trashOptions struct {
+	// unsaved marks the entry as holding work, so that no sweep deletes it.
+	unsaved bool
+	// deleteBranchAt is a commit. If it is set, the worktree's branch is deleted
+	// provided that it is still there.
+	deleteBranchAt string
+}
+
+// moveToTrash takes a worktree away and returns its trash id. It only renames,
 // so it is quick and a busy writer cannot make it fail half way. The caller
-// holds the lock.
-func (r *Repo) moveToTrash(ctx context.Context, wt Worktree, unsaved bool, deleteBranchAt string) (id string, err error) {
+// holds the repository lock.
+func (r *Repo) moveToTrash(ctx context.Context, wt Worktree, opts trashOptions) (id string, err error) {
 	if !wt.isRegistered() {
 		return "", &NotFoundError{Name: wt.Path}
 	}
 	id = state.NewID()
-	j := &job{Kind: jobRemove, Path: wt.Path, Branch: wt.Branch, Trash: id, GitDir: filepath.Base(wt.gitDir), Commit: deleteBranchAt}
+	j := &job{
+		Kind:   jobRemove,
+		Path:   wt.Path,
+		Branch: wt.Branch,
+		Trash:  id,
+		GitDir: filepath.Base(wt.gitDir),
+		Commit: opts.deleteBranchAt,
+	}
 	if err := r.beginJob(ctx, j); err != nil {
 		return "", err
 	}
 	entry := trashEntry{
-		Trashed: Trashed{ID: id, Path: wt.Path, Branch: wt.Branch, Commit: wt.Commit, Removed: time.Now(), Unsaved: unsaved},
-		Missing: wt.Missing, dir: r.statePath("trash", id),
+		Trashed: Trashed{
+			ID:      id,
+			Path:    wt.Path,
+			Branch:  wt.Branch,
+			Commit:  wt.Commit,
+			Removed: time.Now(),
+			Unsaved: opts.unsaved,
+		},
+		Missing: wt.Missing,
+		dir:     r.statePath("trash", id),
 	}
-	err = r.fillTrashEntry(ctx, wt, entry)
+	moveErr := r.fillTrashEntry(ctx, wt, entry)
+	// Settling completes a move that worked and undoes one that did not. It does
+	// not go through settleJob, which would take the lock that the caller holds.
 	if settleErr := r.settleRemove(context.WithoutCancel(ctx), j); settleErr != nil {
 		j.unlock()
-		return "", fault.Join(err, settleErr)
+		return "", fault.Join(moveErr, settleErr)
 	}
-	return id, fault.Join(err, r.finishJob(j))
+	return id, fault.Join(moveErr, r.finishJob(j))
 }
 
+// fillTrashEntry stores the entry and moves the worktree's files into it. That
+// rename decides the remove: after it a crash is completed, and before it undone.
 func (r *Repo) fillTrashEntry(ctx context.Context, wt Worktree, entry trashEntry) error {
 	if err := r.createTrashRefs(ctx, wt, &entry); err != nil {
 		return err
 	}
 	crash.Point("pinned")
-	if err := entry.save(); err != nil || wt.Missing {
+	if err := entry.save(); err != nil {
 		return err
+	}
+	if wt.Missing {
+		return nil
 	}
 	crash.Point("trash entry written")
 	err := os.Rename(wt.Path, entry.tree())
 	if errors.Is(err, syscall.EXDEV) {
+		// The trash is on another filesystem, so the files stay near where they are.
 		entry.Elsewhere = filepath.Join(filepath.Dir(wt.Path), ".coppice-trash-"+entry.ID)
-		if err = entry.save(); err == nil {
+		err = entry.save()
+		if err == nil {
 			err = os.Rename(wt.Path, entry.tree())
 		}
 	}
@@ -60,35 +93,47 @@ func (r *Repo) fillTrashEntry(ctx context.Context, wt Worktree, entry trashEntry
 	return err
 }
 
-// settleRemove finishes a remove whose files have moved, and otherwise undoes it.
+// settleRemove finishes a remove whose files have moved, and otherwise undoes
+// it. It can be repeated from any point. The caller holds the repository lock.
 func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 	entry, err := r.readEntry(j.Trash)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !entry.Missing && !state.Exists(entry.tree()) {
-		return r.dropEntry(ctx, entry)
-	} else if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return r.dropEntry(ctx, entry) // Its refs may exist already.
+	}
+	if err != nil {
 		return err
 	}
+	filesMoved := entry.Missing || state.Exists(entry.tree())
+	if !filesMoved {
+		return r.dropEntry(ctx, entry)
+	}
+
+	// Moving the private git directory is what makes git forget the worktree.
 	if !state.Exists(entry.gitDir()) {
 		if err := os.Rename(filepath.Join(r.commonDir(), "worktrees", j.GitDir), entry.gitDir()); err != nil {
 			return err
 		}
 	}
 	crash.Point("unregistered")
+	// A sweep runs git in the entry, so coppice/trash/<id>/git needs its way back.
 	if err := writeGitFile(filepath.Join(entry.gitDir(), "commondir"), "../../../.."); err != nil {
 		return err
 	}
 	// A process still in the tree must not reach the next worktree of this name.
 	if !entry.Missing {
-		_ = os.Remove(filepath.Join(entry.tree(), ".git"))
-		_ = writeGitFile(filepath.Join(entry.tree(), ".git"), "gitdir: removed")
+		dotGit := filepath.Join(entry.tree(), ".git")
+		_ = os.Remove(dotGit)
+		_ = writeGitFile(dotGit, "gitdir: removed")
 	}
-	if j.Commit != "" {
-		err = r.deleteBranch(ctx, j.Branch, j.Commit)
+	if j.Commit == "" {
+		return nil
 	}
-	return err
+	return r.deleteBranch(ctx, j.Branch, j.Commit)
 }
 
-// createTrashRefs makes refs for the worktree's commits and for what it has staged.
+// createTrashRefs makes refs for the worktree's commits and for what it has
+// staged, so that git's garbage collector keeps them. If anything is staged, it
+// marks the entry as unsaved.
 func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEntry) error {
 	objects := privateTips(wt.gitDir)
 	if wt.Commit != "" {
@@ -98,8 +143,10 @@ func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEnt
 		staged, err := r.stagedTree(ctx, wt)
 		if err != nil {
 			return err
-		} else if staged != "" {
-			objects, entry.Unsaved = append(objects, staged), true
+		}
+		if staged != "" {
+			objects = append(objects, staged)
+			entry.Unsaved = true
 		}
 	}
 	var updates strings.Builder
@@ -109,13 +156,14 @@ func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEnt
 	return r.git().Stdin(updates.String()).Run(ctx, "update-ref", "--stdin")
 }
 
-// stagedTree returns a tree of the blobs that only the index holds, if any.
-// `git write-tree` would refuse an index with conflicts.
+// stagedTree returns a tree of the blobs that only the index holds, or "" if
+// there are none. Each is listed under its own hash, because the tree is only
+// there to keep them alive. `git write-tree` would refuse an index with conflicts.
 func (r *Repo) stagedTree(ctx context.Context, wt Worktree) (string, error) {
 	run := r.inWorktree(wt.gitDir, wt.gitDir)
 	index, err := run.Records(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
-		return "", nil //nolint:nilerr // an index that git cannot read holds nothing to pin
+		return "", nil //nolint:nilerr // An index that git cannot read holds nothing to keep.
 	}
 	seen := map[string]bool{}
 	if wt.Commit != "" {
@@ -129,10 +177,12 @@ func (r *Repo) stagedTree(ctx context.Context, wt Worktree) (string, error) {
 	}
 	var listing strings.Builder
 	for _, entry := range index {
-		if fields := strings.SplitN(entry, " ", 3); !isSubmodule(entry) && !seen[fields[1]] {
-			seen[fields[1]] = true
-			fmt.Fprintf(&listing, "100644 blob %[1]s\t%[1]s\n", fields[1])
+		blob := entryObject(entry)
+		if isSubmodule(entry) || seen[blob] {
+			continue
 		}
+		seen[blob] = true
+		fmt.Fprintf(&listing, "100644 blob %[1]s\t%[1]s\n", blob)
 	}
 	if listing.Len() == 0 {
 		return "", nil

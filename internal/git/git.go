@@ -17,62 +17,99 @@ import (
 	"github.com/coppice/coppice/internal/proc"
 )
 
-// Runner runs git. Its methods return changed copies.
+// Runner runs git with a given directory, environment, config and input. Its
+// methods return changed copies, so goroutines can share one Runner.
 type Runner struct {
-	path   string
-	dir    string
-	env    environ.Env
-	global []string
-	stdin  string
-	log    *slog.Logger
+	program    string // the path of the git executable
+	dir        string
+	env        environ.Env
+	configArgs []string // the -c options, which go before the subcommand
+	stdin      string
+	log        *slog.Logger
 }
+
+const (
+	// exitNo is the exit status with which git answers no to a question.
+	exitNo = 1
+	// noExitCode stands in for the exit status when git did not give one.
+	noExitCode = -1
+)
 
 // New returns a runner that ignores the repository that env points at and
 // never prompts.
 func New(env environ.Env, log *slog.Logger) (Runner, error) {
-	path, err := env.LookPath("git", "")
+	program, err := env.LookPath("git", "")
 	if err != nil {
-		return Runner{}, fault.Hint(&Error{ExitCode: -1, Err: err}, "Install git 2.39 or later and put it on PATH.")
+		return Runner{}, fault.Hint(&Error{ExitCode: noExitCode, Err: err}, "Install git 2.39 or later and put it on PATH.")
 	}
-	env = env.WithoutRepo().With("GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "SSH_ASKPASS_REQUIRE=never",
-		"GIT_EDITOR=true", "GIT_OPTIONAL_LOCKS=0", "LANGUAGE=C")
-	return Runner{path: path, env: env, log: log}, nil
+	env = env.WithoutRepo().With(
+		// Nobody is there to answer a prompt or close an editor.
+		"GIT_TERMINAL_PROMPT=0",
+		"GCM_INTERACTIVE=never",
+		"SSH_ASKPASS_REQUIRE=never",
+		"GIT_EDITOR=true",
+		// A command that only reads must not lock an index that an agent uses.
+		"GIT_OPTIONAL_LOCKS=0",
+		// Callers recognise some failures by git's English messages.
+		"LANGUAGE=C",
+	)
+	return Runner{program: program, env: env, log: log}, nil
 }
 
 // In sets the working directory.
-func (r Runner) In(dir string) Runner { r.dir = dir; return r }
+func (r Runner) In(dir string) Runner {
+	r.dir = dir
+	return r
+}
 
 // Env adds KEY=value entries.
-func (r Runner) Env(entries ...string) Runner { r.env = r.env.With(entries...); return r }
+func (r Runner) Env(entries ...string) Runner {
+	r.env = r.env.With(entries...)
+	return r
+}
 
 // Config sets key=value pairs for the call.
 func (r Runner) Config(pairs ...string) Runner {
-	r.global = slices.Clone(r.global)
+	r.configArgs = slices.Clone(r.configArgs) // Other copies share the old slice.
 	for _, pair := range pairs {
-		r.global = append(r.global, "-c", pair)
+		r.configArgs = append(r.configArgs, "-c", pair)
 	}
 	return r
 }
 
 // Stdin sets standard input.
-func (r Runner) Stdin(text string) Runner { r.stdin = text; return r }
+func (r Runner) Stdin(text string) Runner {
+	r.stdin = text
+	return r
+}
 
 // Output returns standard output, also when git fails.
 func (r Runner) Output(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := proc.Command(ctx, r.dir, r.env, r.path, slices.Concat(r.global, args)...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd := proc.Command(ctx, r.dir, r.env, r.program, slices.Concat(r.configArgs, args)...)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if r.stdin != "" {
 		cmd.Stdin = strings.NewReader(r.stdin)
 	}
+
+	// Only the subcommand is logged and reported, because the other arguments
+	// may hold a URL with a password.
+	subcommand := args[0]
 	began := time.Now()
 	err := proc.Run(ctx, cmd)
-	r.log.DebugContext(ctx, "git", "command", args[0], "dir", r.dir, "took", time.Since(began))
+	r.log.DebugContext(ctx, "git", "command", subcommand, "dir", r.dir, "took", time.Since(began))
 	if err == nil {
 		return stdout.String(), nil
 	}
-	// Only the subcommand is kept: arguments may hold a URL with a password.
-	failure := &Error{Command: args[0], Dir: r.dir, ExitCode: -1, Stderr: strings.TrimSpace(stderr.String()), Err: err}
+
+	failure := &Error{
+		Command:  subcommand,
+		Dir:      r.dir,
+		ExitCode: noExitCode,
+		Stderr:   strings.TrimSpace(stderr.String()),
+		Err:      err,
+	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		failure.ExitCode = exit.ExitCode()
 	}
@@ -103,7 +140,7 @@ func (r Runner) Records(ctx context.Context, args ...string) ([]string, error) {
 // Test runs a command that answers no with exit status 1.
 func (r Runner) Test(ctx context.Context, args ...string) (bool, error) {
 	err := r.Run(ctx, args...)
-	if ExitCode(err) == 1 {
+	if ExitCode(err) == exitNo {
 		return false, nil
 	}
 	return err == nil, err
@@ -115,8 +152,9 @@ func (r Runner) Ignored(ctx context.Context, files []string) ([]string, error) {
 		return nil, nil
 	}
 	// "./" keeps a name that starts with ":" from being read as pathspec magic.
-	ignored, err := r.Stdin("./"+strings.Join(files, "\x00./")+"\x00").Records(ctx, "check-ignore", "-z", "--stdin")
-	if ExitCode(err) == 1 {
+	input := "./" + strings.Join(files, "\x00./") + "\x00"
+	ignored, err := r.Stdin(input).Records(ctx, "check-ignore", "-z", "--stdin")
+	if ExitCode(err) == exitNo {
 		return nil, nil
 	}
 	for i, file := range ignored {
@@ -128,8 +166,10 @@ func (r Runner) Ignored(ctx context.Context, files []string) ([]string, error) {
 
 // Error is a failed run of git.
 type Error struct {
-	Command  string
-	Dir      string
+	// Command is the subcommand, such as "fetch", without its arguments.
+	Command string
+	Dir     string
+	// ExitCode is -1 if git did not start or was killed.
 	ExitCode int
 	Stderr   string
 	Err      error
@@ -155,5 +195,5 @@ func ExitCode(err error) int {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure.ExitCode
 	}
-	return -1
+	return noExitCode
 }
