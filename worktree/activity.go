@@ -29,22 +29,29 @@ type Activity struct {
 	// Error says why the rest could not be told.
 	Error string `json:"error,omitempty"`
 
+	// changed lists the files that the worktree changed, committed or not. It is
+	// kept only until Overlaps has been worked out.
 	changed []string
 }
 
-// standing is the part of an Activity that depends on the commit alone.
-type standing struct {
+// baseComparison is the part of an Activity that depends on the commit alone.
+type baseComparison struct {
 	ahead, behind int
-	contained     bool
-	changed       []string
+	// contained means that the base has had all the commit's changes.
+	contained bool
+	// changed lists the files that changed since the commit forked from the base.
+	changed []string
 }
 
+// addActivity sets the Activity of each checkout in all. A failure in one
+// worktree goes into its [Activity.Error] and does not stop the others.
 func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 	targets, err := r.integrationTargets(ctx)
 	if err != nil && !errors.Is(err, ErrNoCommits) {
 		return err
 	}
-	standings := map[string]func() (standing, error){}
+	// Many worktrees are often at one commit, which is then compared only once.
+	comparisons := map[string]func() (baseComparison, error){}
 	var group errgroup.Group
 	group.SetLimit(runtime.NumCPU() + 1)
 	for i := range all {
@@ -52,13 +59,16 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 		if wt.Bare {
 			continue
 		}
-		if standings[wt.Commit] == nil {
-			standings[wt.Commit] = sync.OnceValues(func() (standing, error) { return r.compareWithBase(ctx, wt.Commit, targets) })
+		compare := comparisons[wt.Commit]
+		if compare == nil {
+			compare = sync.OnceValues(func() (baseComparison, error) {
+				return r.compareWithBase(ctx, wt.Commit, targets)
+			})
+			comparisons[wt.Commit] = compare
 		}
-		stand := standings[wt.Commit]
 		group.Go(func() error {
 			wt.Activity = &Activity{Agents: wt.liveAgents()}
-			if err := r.fillActivity(ctx, wt, stand); err != nil {
+			if err := r.fillActivity(ctx, wt, compare); err != nil {
 				wt.Activity.Error = err.Error()
 			}
 			return ctx.Err()
@@ -71,78 +81,100 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 	return nil
 }
 
-func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, stand func() (standing, error)) error {
-	a := wt.Activity
+// fillActivity fills in wt.Activity from the worktree's files and its commit.
+// On an error it keeps what it has learned so far.
+func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, compare func() (baseComparison, error)) error {
+	activity := wt.Activity
 	if !wt.Missing {
-		// The worktrees already keep every core busy.
+		// Git's own threads are turned off: the other worktrees keep every core busy.
 		run := r.inWorktree(wt.Path, wt.gitDir).Config("core.preloadIndex=false", "index.threads=1")
 		modified, untracked, err := changedFiles(ctx, run, "none")
 		if err != nil {
 			return err
 		}
-		a.changed = append(modified, untracked...)
-		a.Dirty = len(a.changed) > 0
+		activity.changed = append(modified, untracked...)
+		activity.Dirty = len(activity.changed) > 0
 	}
-	s, err := stand()
-	a.Ahead, a.Behind = s.ahead, s.behind
-	if !s.contained {
-		a.changed = append(a.changed, s.changed...)
+
+	comparison, err := compare()
+	activity.Ahead = comparison.ahead
+	activity.Behind = comparison.behind
+	if !comparison.contained {
+		activity.changed = append(activity.changed, comparison.changed...)
 	}
-	a.Integrated = s.contained && !wt.Main && (s.ahead > 0 && len(s.changed) > 0 || r.hasOwnCommits(ctx, *wt))
+	if comparison.contained && !wt.Main {
+		// After a squash or a rebase the branch is still ahead, which proves that
+		// it has work of its own. After a plain merge only its reflog can tell.
+		aheadWithChanges := comparison.ahead > 0 && len(comparison.changed) > 0
+		activity.Integrated = aheadWithChanges || r.hasOwnCommits(ctx, *wt)
+	}
 	return err
 }
 
-func (r *Repo) compareWithBase(ctx context.Context, commit string, targets []base) (s standing, err error) {
+// compareWithBase compares a commit with the first of targets. The second, if
+// there is one, is only asked whether it has had the commit's changes.
+func (r *Repo) compareWithBase(ctx context.Context, commit string, targets []base) (result baseComparison, err error) {
 	if commit == "" || len(targets) == 0 {
-		return s, nil
+		return result, nil
 	}
 	target := targets[0].commit
 	if commit != target {
 		counts, err := r.git().Line(ctx, "rev-list", "--left-right", "--count", target+"..."+commit)
 		if err != nil {
-			return s, err
+			return result, err
 		}
-		if _, err := fmt.Sscan(counts, &s.behind, &s.ahead); err != nil {
-			return s, err
+		if _, err := fmt.Sscan(counts, &result.behind, &result.ahead); err != nil {
+			return result, err
 		}
 	}
-	if s.contained = s.ahead == 0; s.contained {
-		return s, nil
+	if result.ahead == 0 {
+		result.contained = true
+		return result, nil
 	}
-	if s.changed, err = r.changedSinceFork(ctx, commit, target); err != nil {
-		return s, err
+
+	if result.changed, err = r.changedSinceFork(ctx, commit, target); err != nil {
+		return result, err
 	}
-	if s.behind > 0 && len(s.changed) > 0 {
-		s.contained, err = r.changesAppliedTo(ctx, commit, target, s.changed)
+	// Only a base that has moved on can hold a squash or a rebase of the commit.
+	if result.behind > 0 && len(result.changed) > 0 {
+		if result.contained, err = r.changesAppliedTo(ctx, commit, target, result.changed); err != nil {
+			return result, err
+		}
 	}
-	if err == nil && !s.contained && len(targets) > 1 {
-		s.contained, err = r.isIntegrated(ctx, commit, targets[1].commit)
+	if !result.contained && len(targets) > 1 {
+		result.contained, err = r.isIntegrated(ctx, commit, targets[1].commit)
 	}
-	return s, err
+	return result, err
 }
 
+// findOverlaps fills in each [Activity.Overlaps] from the lists of changed files.
 func findOverlaps(all []Worktree) {
-	changers := map[string][]*Worktree{}
+	changedBy := map[string][]*Worktree{}
 	for i := range all {
-		if a := all[i].Activity; a != nil {
-			slices.Sort(a.changed)
-			for _, file := range slices.Compact(a.changed) {
-				changers[file] = append(changers[file], &all[i])
-			}
-			a.changed = nil
+		wt := &all[i]
+		if wt.Activity == nil {
+			continue
 		}
+		slices.Sort(wt.Activity.changed)
+		for _, file := range slices.Compact(wt.Activity.changed) {
+			changedBy[file] = append(changedBy[file], wt)
+		}
+		wt.Activity.changed = nil
 	}
-	for file, worktrees := range changers {
+	for file, worktrees := range changedBy {
 		for _, wt := range worktrees {
 			for _, other := range worktrees {
-				if other == wt {
-					continue
+				if other != wt {
+					wt.Activity.addOverlap(file, other)
 				}
-				if wt.Activity.Overlaps == nil {
-					wt.Activity.Overlaps = map[string][]string{}
-				}
-				wt.Activity.Overlaps[file] = append(wt.Activity.Overlaps[file], cmp.Or(other.Branch, other.Path))
 			}
 		}
 	}
+}
+
+func (a *Activity) addOverlap(file string, other *Worktree) {
+	if a.Overlaps == nil {
+		a.Overlaps = map[string][]string{}
+	}
+	a.Overlaps[file] = append(a.Overlaps[file], cmp.Or(other.Branch, other.Path))
 }

@@ -22,6 +22,9 @@ type change struct {
 	before, after string
 }
 
+func (c change) isAddition() bool { return c.before == "" }
+func (c change) isDeletion() bool { return c.after == "" }
+
 // indexEntry returns a file's index entry, or "" if the file does not exist.
 func indexEntry(mode, object, file string) string {
 	if mode == modeAbsent {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -16,24 +15,46 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+// inSubmodule joins a commit to its submodule's name in [UnsavedError.Commits].
 const inSubmodule = " in submodule "
 
-// inspect finds the work that exists only in a worktree.
-func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
-	defer func() { // no lock is held, since this is slow
-		if err != nil && (!wt.isRegistered() || !wt.Missing && !state.Exists(wt.Path)) {
-			err = fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
-		}
-	}()
-	unsaved := &UnsavedError{Path: wt.Path, Paused: pausedOperation(wt.gitDir), Locked: wt.Locked, LockReason: wt.LockReason, Agents: wt.liveAgents()}
-	repos := moduleGitDirs(wt.gitDir)
+// inspect returns all that would stand in the way of removing a worktree: the
+// work that exists only there, its lock and its agents. The result is not nil
+// even if there is nothing.
+//
+// It is slow and so holds no lock. If another process removes the worktree
+// meanwhile, the error is [ErrBusy].
+func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) {
+	unsaved, err := r.findUnsaved(ctx, wt)
+	if err == nil {
+		return unsaved, nil
+	}
+	dirVanished := !wt.Missing && !state.Exists(wt.Path)
+	if dirVanished || !wt.isRegistered() {
+		return nil, fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
+	}
+	return nil, err
+}
+
+// findUnsaved looks at a worktree's files, then its commits, and then the
+// commits of its submodules.
+func (r *Repo) findUnsaved(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
+	unsaved := &UnsavedError{
+		Path:       wt.Path,
+		Paused:     pausedOperation(wt.gitDir),
+		Locked:     wt.Locked,
+		LockReason: wt.LockReason,
+		Agents:     wt.liveAgents(),
+	}
+	submoduleGitDirs := moduleGitDirs(wt.gitDir)
 	if !wt.Missing {
 		embedded, err := r.inspectFiles(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Path, "", unsaved)
 		if err != nil {
 			return nil, err
 		}
-		repos = append(repos, embedded...)
+		submoduleGitDirs = append(submoduleGitDirs, embedded...)
 	}
+
 	tips := privateTips(wt.gitDir)
 	if wt.Detached && wt.Commit != "" {
 		tips = append(tips, wt.Commit)
@@ -41,29 +62,37 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (_ *UnsavedError, err e
 	if unsaved.Commits, err = r.unreachableCommits(ctx, tips); err != nil {
 		return nil, err
 	}
-	for _, gitDir := range repos {
+
+	for _, gitDir := range submoduleGitDirs {
 		commits, err := unpushedCommits(ctx, r.inWorktree(gitDir, gitDir))
 		if err != nil {
 			return nil, err
 		}
+		name := filepath.Base(strings.TrimSuffix(gitDir, "/.git"))
 		for _, commit := range commits {
-			unsaved.Commits = append(unsaved.Commits, commit+inSubmodule+filepath.Base(strings.TrimSuffix(gitDir, "/.git")))
+			unsaved.Commits = append(unsaved.Commits, commit+inSubmodule+name)
 		}
 	}
 	return unsaved, nil
 }
 
-// inspectFiles adds the unsaved files of a checkout and its submodules, and
-// returns the git directories of those that keep theirs in the checkout.
+// inspectFiles adds to unsaved the unsaved files of the checkout at top and of
+// its submodules, with prefix before each name. It returns the git directories
+// that are embedded in the checkout, as that of a clone added by hand is.
 func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix string, unsaved *UnsavedError) (embedded []string, err error) {
 	var modified, untracked, hidden []string
 	var index indexSummary
 	var reads errgroup.Group
-	reads.Go(func() (err error) { modified, untracked, err = changedFiles(ctx, run, "dirty"); return err })
 	reads.Go(func() (err error) {
-		if index, err = summariseIndex(ctx, run, top); err == nil {
-			hidden, err = filesDifferingFrom(ctx, run, index.unwatched)
+		// Changes inside submodules are left out here and listed file by file below.
+		modified, untracked, err = changedFiles(ctx, run, "dirty")
+		return err
+	})
+	reads.Go(func() (err error) {
+		if index, err = summariseIndex(ctx, run, top); err != nil {
+			return err
 		}
+		hidden, err = filesDifferingFrom(ctx, run, index.assumedUnchanged)
 		return err
 	})
 	if err := reads.Wait(); err != nil {
@@ -86,7 +115,8 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 			continue
 		}
 		if layout.Within(gitDir, dir) {
-			embedded = append(append(embedded, gitDir), moduleGitDirs(gitDir)...)
+			embedded = append(embedded, gitDir)
+			embedded = append(embedded, moduleGitDirs(gitDir)...)
 		}
 		deeper, err := r.inspectFiles(ctx, r.inWorktree(dir, gitDir), dir, prefix+sub+"/", unsaved)
 		if err != nil {
@@ -97,42 +127,51 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 	return embedded, nil
 }
 
-// changedFiles is `git status`, whatever the user's config would hide.
+// changedFiles runs `git status` with options that override any config that
+// would hide changes. ignoreSubmodules is the value for --ignore-submodules.
 func changedFiles(ctx context.Context, run git.Runner, ignoreSubmodules string) (modified, untracked []string, err error) {
-	records, err := run.Records(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules="+ignoreSubmodules)
+	records, err := run.Records(ctx, "status", "--porcelain", "-z", "--no-renames",
+		"--untracked-files=normal", "--ignore-submodules="+ignoreSubmodules)
 	for _, record := range records {
-		if file, isUntracked := strings.CutPrefix(record, "?? "); isUntracked {
+		// A record is two status letters, a space and the file.
+		status, file := record[:2], record[3:]
+		if status == "??" {
 			untracked = append(untracked, file)
 		} else {
-			modified = append(modified, record[3:])
+			modified = append(modified, file)
 		}
 	}
 	return modified, untracked, err
 }
 
+// indexSummary lists the parts of an index that `git status` does not look into.
 type indexSummary struct {
-	// unwatched are entries, in the form of `ls-files --stage`, that git
-	// assumes unchanged although their files exist.
-	unwatched  []string
+	// assumedUnchanged are the entries, in the form of `ls-files --stage`, that
+	// are marked skip-worktree or assume-unchanged although their files exist.
+	assumedUnchanged []string
+	// submodules are paths.
 	submodules []string
 }
 
 func summariseIndex(ctx context.Context, run git.Runner, top string) (summary indexSummary, err error) {
 	records, err := run.Records(ctx, "ls-files", "-z", "-v", "--stage")
 	for _, record := range records {
+		// A record is a letter, a space and the entry. The letter is S for
+		// skip-worktree, and lower case for assume-unchanged.
 		tag, entry := record[0], record[2:]
+		hidesEdits := tag == 'S' || tag >= 'a'
 		_, file, _ := strings.Cut(entry, "\t")
 		if isSubmodule(entry) {
 			summary.submodules = append(summary.submodules, file)
-		} else if (tag == 'S' || tag >= 'a') && state.Exists(filepath.Join(top, file)) {
-			summary.unwatched = append(summary.unwatched, entry)
+		} else if hidesEdits && state.Exists(filepath.Join(top, file)) {
+			summary.assumedUnchanged = append(summary.assumedUnchanged, entry)
 		}
 	}
 	return summary, err
 }
 
-// filesDifferingFrom returns the files whose content is not that of their entry. It
-// uses a scratch index, which has none of the real one's flags.
+// filesDifferingFrom returns the files whose content is not that of their index
+// entry. It uses a scratch index, which has none of the real one's flags.
 func filesDifferingFrom(ctx context.Context, run git.Runner, entries []string) ([]string, error) {
 	if len(entries) == 0 {
 		return nil, nil
@@ -150,15 +189,31 @@ func filesDifferingFrom(ctx context.Context, run git.Runner, entries []string) (
 }
 
 // plainIndex turns off whatever ties an index to one worktree or hides changes.
-var plainIndex = []string{"core.sparseCheckout=false", "core.splitIndex=false", "core.fsmonitor=false", "core.untrackedCache=false", "core.ignoreStat=false"}
+var plainIndex = []string{
+	"core.sparseCheckout=false",
+	"core.splitIndex=false",
+	"core.fsmonitor=false",
+	"core.untrackedCache=false",
+	"core.ignoreStat=false",
+}
 
+// pauseMarkers are the files that git keeps while an operation is unfinished.
+// The order matters, because a rebase can leave the later ones too.
+var pauseMarkers = []struct{ file, operation string }{
+	{file: "rebase-merge", operation: "rebase"},
+	{file: "rebase-apply", operation: "rebase"},
+	{file: "MERGE_HEAD", operation: "merge"},
+	{file: "CHERRY_PICK_HEAD", operation: "cherry-pick"},
+	{file: "REVERT_HEAD", operation: "revert"},
+	{file: "sequencer", operation: "cherry-pick"},
+}
+
+// pausedOperation names the operation that is unfinished in a worktree, or
+// returns "".
 func pausedOperation(gitDir string) string {
-	for _, marker := range [][2]string{
-		{"rebase-merge", "rebase"}, {"rebase-apply", "rebase"}, {"MERGE_HEAD", "merge"},
-		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"sequencer", "cherry-pick"},
-	} {
-		if state.Exists(filepath.Join(gitDir, marker[0])) {
-			return marker[1]
+	for _, marker := range pauseMarkers {
+		if state.Exists(filepath.Join(gitDir, marker.file)) {
+			return marker.operation
 		}
 	}
 	return ""
@@ -178,8 +233,10 @@ func privateTips(gitDir string) (tips []string) {
 		return err
 	})
 	for _, file := range files {
-		if line := layout.ReadLine(file); !strings.HasPrefix(line, "ref:") {
-			tips = append(tips, strings.Fields(line)...)
+		content := layout.ReadLine(file)
+		isSymbolic := strings.HasPrefix(content, "ref:")
+		if !isSymbolic {
+			tips = append(tips, strings.Fields(content)...) // MERGE_HEAD can name several.
 		}
 	}
 	return tips
@@ -190,7 +247,8 @@ func (r *Repo) unreachableCommits(ctx context.Context, tips []string) ([]string,
 	if len(tips) == 0 {
 		return nil, nil
 	}
-	out, err := r.git().Output(ctx, slices.Concat([]string{"rev-list", "--abbrev-commit"}, tips,
-		[]string{"--not", "--branches", "--tags", "--remotes", "--glob=" + pullsPrefix + "*"})...)
+	args := append([]string{"rev-list", "--abbrev-commit"}, tips...)
+	args = append(args, "--not", "--branches", "--tags", "--remotes", "--glob="+pullsPrefix+"*")
+	out, err := r.git().Output(ctx, args...)
 	return strings.Fields(out), err
 }

@@ -70,7 +70,10 @@ type Merged struct {
 func (r *Repo) Merge(ctx context.Context, branch string, opts *MergeOptions) (_ Merged, err error) {
 	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &MergeOptions{})
-	if err := cmp.Or(opts.Strategy.Validate(), r.checkBranchName(ctx, branch)); err != nil {
+	if err := opts.Strategy.Validate(); err != nil {
+		return Merged{}, err
+	}
+	if err := r.checkBranchName(ctx, branch); err != nil {
 		return Merged{}, err
 	}
 	m := &pendingMerge{Merged: Merged{Branch: branch}, opts: *opts}
@@ -78,20 +81,26 @@ func (r *Repo) Merge(ctx context.Context, branch string, opts *MergeOptions) (_ 
 		return Merged{}, err
 	}
 	if m.Landed {
-		r.opts.Steps.PostMerge.runAndWarn(ctx, m.source, cmp.Or(m.checkout, r.mainDir()), &m.Report)
+		dir := cmp.Or(m.targetDir, r.mainDir())
+		r.opts.Steps.PostMerge.runAndWarn(ctx, m.source, dir, &m.Report)
 	}
 	return m.Merged, nil
 }
 
+// pendingMerge is one merge in progress. Until it lands, its Commit is where the
+// target was when the merge was planned.
 type pendingMerge struct {
 	Merged
 	opts MergeOptions
 	// source is the branch's worktree, or just its name and commit.
 	source Worktree
-	// checkout is the target's worktree, if it has one.
-	checkout string
+	// targetDir is the directory of the target's worktree, if it has one.
+	targetDir string
 }
 
+// mergeInTurn plans, computes, checks and lands a merge. It holds the merge lock
+// throughout, so the PreMerge step tests exactly what lands. A preview changes
+// nothing and does not wait for its turn.
 func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	if !m.opts.Preview {
 		unlock, err := state.Lock(ctx, r.statePath("merge.lock"))
@@ -104,14 +113,22 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 		return err
 	}
 	result, err := r.computeMergeResult(ctx, m)
-	if m.UpToDate = result == m.Commit; err == nil && m.UpToDate {
-		if done, _ := r.isIntegrated(ctx, m.source.Commit, m.Commit); !done {
-			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
-		}
-	}
-	if err != nil || m.UpToDate || m.opts.Preview {
+	if err != nil {
 		return err
 	}
+	if result == m.Commit {
+		m.UpToDate = true
+		integrated, _ := r.isIntegrated(ctx, m.source.Commit, m.Commit) // It only decides a warning.
+		if !integrated {
+			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, "+
+				"merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
+		}
+		return nil
+	}
+	if m.opts.Preview {
+		return nil
+	}
+
 	crash.Point("result computed")
 	if err := r.runPreMerge(ctx, m, result); err != nil {
 		return err
@@ -119,28 +136,24 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	if err := r.advanceTarget(ctx, m, result); err != nil {
 		return err
 	}
-	m.Commit, m.Landed = result, true
+	m.Commit = result
+	m.Landed = true
 	return nil
 }
 
+// planMerge checks the request and finds the commits of the branch and the target.
 func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 	snap, err := r.recoverAndSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	for _, j := range snap.jobs {
-		if j.Kind == jobMerge && !m.opts.Preview { // we hold the turn, so its process is dead
-			if err := r.awaitJob(ctx, j); err != nil {
-				return err
-			}
-		}
-	}
-	if m.Target = m.opts.Target; m.Target == "" {
-		targets, err := r.integrationTargets(ctx)
-		if err != nil {
+	if !m.opts.Preview {
+		if err := r.awaitInterruptedMerges(ctx, snap); err != nil {
 			return err
 		}
-		m.Target = strings.TrimPrefix(targets[0].name, "origin/")
+	}
+	if m.Target, err = r.mergeTarget(ctx, m.opts.Target); err != nil {
+		return err
 	}
 	if err := r.checkBranchName(ctx, m.Target); err != nil {
 		return err
@@ -157,45 +170,91 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 	if m.Branch == m.Target {
 		return fault.Errorf(ErrInvalid, "%s cannot be merged into itself", m.Branch)
 	}
-	m.source = Worktree{Branch: m.Branch, Record: Record{Untrusted: known[pullsPrefix+m.Branch].commit != ""}}
-	if i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Branch }); i >= 0 {
+
+	i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Branch })
+	if i >= 0 {
 		m.source = snap.all[i]
-		unsaved, err := r.inspect(ctx, m.source)
-		if err != nil {
+		if err := r.checkWorkLeftOut(ctx, m); err != nil {
 			return err
 		}
-		if unsaved.Locked, unsaved.Agents = false, nil; unsaved.hasWork() {
-			if m.opts.RequireClean {
-				return fault.Hint(unsaved, "Commit or delete those changes, then try again.")
-			}
-			m.warnf("only commits are merged: %v", unsaved)
-			if slices.ContainsFunc(unsaved.Commits, func(commit string) bool { return strings.Contains(commit, inSubmodule) }) {
-				m.warnf("push the submodule's commits, or other clones will not be able to check out %s", m.Target)
-			}
-		}
+	} else {
+		m.source = Worktree{Branch: m.Branch, Record: Record{Untrusted: known.isPull(m.Branch)}}
 	}
-	m.source.Commit, m.source.Base = known[headsPrefix+m.Branch].commit, m.Target
+	m.source.Commit = known[headsPrefix+m.Branch].commit
+	m.source.Base = m.Target // The host's steps see the target as the base.
 	m.Commit = known[headsPrefix+m.Target].commit
 	return nil
 }
 
-// runPreMerge gives the step a scratch checkout of the result. Its job is a
-// create that is always undone.
+// awaitInterruptedMerges waits until earlier merges are settled. The caller holds
+// the merge lock, so any merge job that is left belongs to no running merge.
+func (r *Repo) awaitInterruptedMerges(ctx context.Context, snap snapshot) error {
+	for _, j := range snap.jobs {
+		if j.Kind != jobMerge {
+			continue
+		}
+		if err := r.awaitJob(ctx, j); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mergeTarget returns the requested branch, or else the base's local name.
+func (r *Repo) mergeTarget(ctx context.Context, requested string) (string, error) {
+	if requested != "" {
+		return requested, nil
+	}
+	targets, err := r.integrationTargets(ctx)
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimPrefix(targets[0].name, "origin/"), nil
+}
+
+// checkWorkLeftOut looks for unsaved work in the branch's worktree, which the
+// merge would leave out. That is a warning, or with RequireClean a refusal.
+func (r *Repo) checkWorkLeftOut(ctx context.Context, m *pendingMerge) error {
+	unsaved, err := r.inspect(ctx, m.source)
+	if err != nil {
+		return err
+	}
+	if !unsaved.hasWork() {
+		return nil
+	}
+	// A lock or an agent is no obstacle to a merge, so the message leaves them out.
+	unsaved.Locked = false
+	unsaved.Agents = nil
+	if m.opts.RequireClean {
+		return fault.Hint(unsaved, "Commit or delete those changes, then try again.")
+	}
+	m.warnf("only commits are merged: %v", unsaved)
+	if slices.ContainsFunc(unsaved.Commits, func(commit string) bool { return strings.Contains(commit, inSubmodule) }) {
+		m.warnf("push the submodule's commits, or other clones will not be able to check out %s", m.Target)
+	}
+	return nil
+}
+
+// runPreMerge runs the PreMerge step in a scratch checkout of the result. The
+// checkout is made as a create that is always undone, so it is cleaned up even
+// after a crash.
 func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) (err error) {
 	step := r.opts.Steps.PreMerge
 	if step == nil {
 		return nil
 	}
 	c := &pendingCreate{}
-	c.Commit, c.Untrusted = result, m.source.Untrusted
+	c.Commit = result
+	c.Untrusted = m.source.Untrusted
 	if c.config, err = readConfig(ctx, r.git()); err != nil {
 		return err
 	}
-	beside, err := r.usualPath("merge")
+	// It goes in the folder where worktrees go. Any branch name finds that.
+	sibling, err := r.usualPath("merge")
 	if err != nil {
 		return err
 	}
-	c.Path = filepath.Join(filepath.Dir(beside), fmt.Sprintf("coppice-merge-%s", state.NewID()))
+	c.Path = filepath.Join(filepath.Dir(sibling), fmt.Sprintf("coppice-merge-%s", state.NewID()))
 	c.job = job{Kind: jobCreate, Path: c.Path, Parent: highestMissingDir(filepath.Dir(c.Path))}
 	if err := r.beginJob(ctx, &c.job); err != nil {
 		return err
@@ -208,6 +267,7 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 		return err
 	}
 	scratch := m.source
-	scratch.Path, scratch.Commit = c.Path, result
+	scratch.Path = c.Path
+	scratch.Commit = result
 	return step(ctx, scratch, c.Path, &m.Report)
 }

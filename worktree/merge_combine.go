@@ -9,89 +9,70 @@ import (
 	"github.com/coppice/coppice/internal/git"
 )
 
-// computeMergeResult returns the commit that the target should move to. It writes
-// objects only.
+// computeMergeResult returns the commit that the target should move to. That is
+// its present one if there is nothing to merge. It writes git objects but moves
+// no ref and touches no checkout.
 func (r *Repo) computeMergeResult(ctx context.Context, m *pendingMerge) (string, error) {
 	target, tip := m.Commit, m.source.Commit
-	if contained, err := r.isAncestor(ctx, tip, target); err != nil || contained {
-		return target, err
-	}
-	forward, err := r.isAncestor(ctx, target, tip)
+	alreadyMerged, err := r.isAncestor(ctx, tip, target)
 	if err != nil {
 		return "", err
 	}
-	if m.opts.Strategy == StrategyRebase {
-		return r.rebaseCommits(ctx, m, forward)
+	if alreadyMerged {
+		return target, nil
 	}
-	if forward && m.opts.Strategy != StrategySquash {
+	canFastForward, err := r.isAncestor(ctx, target, tip)
+	if err != nil {
+		return "", err
+	}
+	switch {
+	case m.opts.Strategy == StrategyRebase:
+		return r.rebaseCommits(ctx, m, canFastForward)
+	case m.opts.Strategy == StrategySquash:
+		return r.makeSquashCommit(ctx, m)
+	case canFastForward:
 		return tip, nil
+	default:
+		return r.makeMergeCommit(ctx, m)
 	}
+}
+
+// makeMergeCommit makes a commit whose parents are the target and the branch.
+func (r *Repo) makeMergeCommit(ctx context.Context, m *pendingMerge) (string, error) {
+	target, tip := m.Commit, m.source.Commit
 	tree, err := r.mergeCleanly(ctx, m, target, tip)
 	if err != nil {
 		return "", err
 	}
-	if m.opts.Strategy != StrategySquash {
-		return commitTree(ctx, r.configuredCommitter(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Merge branch '%s' into %s", m.Branch, m.Target)), target, tip)
+	message := cmp.Or(m.opts.Message, fmt.Sprintf("Merge branch '%s' into %s", m.Branch, m.Target))
+	return r.configuredCommitter(ctx).commit(ctx, tree, message, target, tip)
+}
+
+// makeSquashCommit makes one commit on the target with all the branch's changes.
+// If they would change nothing, it returns the target.
+func (r *Repo) makeSquashCommit(ctx context.Context, m *pendingMerge) (string, error) {
+	target, tip := m.Commit, m.source.Commit
+	tree, err := r.mergeCleanly(ctx, m, target, tip)
+	if err != nil {
+		return "", err
 	}
-	if before, err := r.treeOf(ctx, target); err != nil || before == tree {
-		return target, err
+	targetTree, err := r.treeOf(ctx, target)
+	if err != nil {
+		return "", err
+	}
+	if tree == targetTree {
+		return target, nil
 	}
 	subjects, err := r.git().Output(ctx, "rev-list", "--no-commit-header", "--format=* %s", "--reverse", "--no-merges", target+".."+tip)
 	if err != nil {
 		return "", err
 	}
-	return commitTree(ctx, r.configuredCommitter(ctx), tree, cmp.Or(m.opts.Message, fmt.Sprintf("Squash branch '%s'\n\n%s", m.Branch, subjects)), target)
+	message := cmp.Or(m.opts.Message, fmt.Sprintf("Squash branch '%s'\n\n%s", m.Branch, subjects))
+	return r.configuredCommitter(ctx).commit(ctx, tree, message, target)
 }
 
-// rebaseCommits is a rebase that needs no checkout.
-func (r *Repo) rebaseCommits(ctx context.Context, m *pendingMerge, forward bool) (string, error) {
-	head, span := m.Commit, m.Commit+"..."+m.source.Commit
-	merges, err := r.git().Output(ctx, "rev-list", "--merges", "--right-only", span)
-	if err != nil || forward && merges == "" {
-		return m.source.Commit, err
-	}
-	out, err := r.git().Output(ctx, "rev-list", "--no-commit-header", "--format=%x00%H%x00%P%x00%an%x00%ae%x00%ad%x00%B", "--date=raw", "--encoding=UTF-8",
-		"--reverse", "--topo-order", "--no-merges", "--right-only", "--cherry-pick", span)
-	if err != nil {
-		return "", err
-	}
-	tree, err := r.treeOf(ctx, head)
-	if err != nil {
-		return "", err
-	}
-	signing := r.configuredCommitter(ctx)
-	for fields := strings.Split(out, "\x00")[1:]; len(fields) >= 6; fields = fields[6:] {
-		commit, parent := fields[0], fields[1]
-		// Git 2.39 cannot be told the merge base. A stand-in with head's files
-		// on the commit's own parent makes that parent the base.
-		standIn, err := commitTree(ctx, committer{run: r.git()}, tree, "stand-in", strings.Fields(parent)...)
-		if err != nil {
-			return "", err
-		}
-		next, err := r.mergeCleanly(ctx, m, standIn, commit)
-		if err != nil {
-			return "", err
-		} else if next == tree {
-			continue
-		}
-		author := signing
-		author.run = author.run.Env("GIT_AUTHOR_NAME="+fields[2], "GIT_AUTHOR_EMAIL="+fields[3], "GIT_AUTHOR_DATE="+fields[4])
-		if head, err = commitTree(ctx, author, next, fields[5], head); err != nil {
-			return "", err
-		}
-		tree = next
-	}
-	if merges == "" {
-		return head, nil
-	}
-	// A rebase drops merge commits, and with them any edits made in them.
-	whole, err := r.mergeCleanly(ctx, m, m.Commit, m.source.Commit)
-	if err != nil || whole == tree {
-		return head, err
-	}
-	return commitTree(ctx, signing, whole, fmt.Sprintf("Keep the edits made in merge commits of '%s'", m.Branch), head)
-}
-
+// mergeCleanly returns the tree that merging two commits gives, or a
+// [ConflictError].
 func (r *Repo) mergeCleanly(ctx context.Context, m *pendingMerge, ours, theirs string) (tree string, err error) {
 	tree, conflicts, err := r.mergeTree(ctx, ours, theirs)
 	if conflicts != nil {
@@ -100,11 +81,12 @@ func (r *Repo) mergeCleanly(ctx context.Context, m *pendingMerge, ours, theirs s
 	return tree, err
 }
 
-// mergeTree returns non-nil conflicts for a merge that is not clean.
+// mergeTree merges two commits without a checkout. conflicts is nil only for a
+// clean merge: git can report a conflict and name no file.
 func (r *Repo) mergeTree(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error) {
 	records, err := r.git().Records(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
 	switch {
-	case git.ExitCode(err) == 1 && len(records) > 0:
+	case git.ExitCode(err) == exitNo && len(records) > 0:
 		return records[0], records[1:], nil
 	case err != nil:
 		return "", nil, err
@@ -116,24 +98,38 @@ func (r *Repo) treeOf(ctx context.Context, commit string) (string, error) {
 	return r.git().Line(ctx, "rev-parse", commit+"^{tree}")
 }
 
+// committer makes commits from trees.
 type committer struct {
 	run  git.Runner
 	sign bool
 }
 
-// configuredCommitter follows commit.gpgSign, which commit-tree itself ignores.
+// configuredCommitter returns a committer that signs if commit.gpgSign says so.
+// `git commit-tree` itself ignores that setting.
 func (r *Repo) configuredCommitter(ctx context.Context) committer {
-	sign, _ := r.git().Line(ctx, "config", "--type=bool", "commit.gpgSign")
-	return committer{r.git(), sign == "true"}
+	sign, _ := r.git().Line(ctx, "config", "--type=bool", "commit.gpgSign") // It fails if the key is not set.
+	return committer{run: r.git(), sign: sign == "true"}
 }
 
-func commitTree(ctx context.Context, by committer, tree, message string, parents ...string) (string, error) {
+// withAuthorOf returns a committer that keeps another commit's author and date.
+func (c committer) withAuthorOf(original branchCommit) committer {
+	c.run = c.run.Env(
+		"GIT_AUTHOR_NAME="+original.authorName,
+		"GIT_AUTHOR_EMAIL="+original.authorEmail,
+		"GIT_AUTHOR_DATE="+original.authorDate,
+	)
+	return c
+}
+
+// commit makes a commit and returns its hash.
+func (c committer) commit(ctx context.Context, tree, message string, parents ...string) (string, error) {
 	args := []string{"commit-tree", tree}
-	if by.sign {
+	if c.sign {
 		args = append(args, "-S")
 	}
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	return by.run.Stdin(strings.TrimRight(message, "\n")+"\n").Line(ctx, args...)
+	message = strings.TrimRight(message, "\n") + "\n"
+	return c.run.Stdin(message).Line(ctx, args...)
 }

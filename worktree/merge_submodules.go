@@ -3,7 +3,6 @@ package worktree
 import (
 	"context"
 	"path/filepath"
-	"strings"
 
 	"github.com/coppice/coppice/internal/layout"
 )
@@ -15,17 +14,21 @@ func (r *Repo) followSubmodules(ctx context.Context, m *pendingMerge, changes []
 		if !isSubmodule(c.after) {
 			continue
 		}
-		dir := filepath.Join(m.checkout, c.file)
+		dir := filepath.Join(m.targetDir, c.file)
 		gitDir := layout.GitDirOf(dir)
 		if gitDir == "" {
-			continue
+			continue // It is not checked out here.
 		}
-		run, commit := r.inWorktree(dir, gitDir), strings.Fields(c.after)[1]
-		if theirs := filepath.Join(m.source.Path, c.file); m.source.Path != "" && layout.GitDirOf(theirs) != "" {
-			_ = run.Run(ctx, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--", theirs, commit) // it may be here already
+		run := r.inWorktree(dir, gitDir)
+		commit := entryObject(c.after)
+		// The commit may exist only in the branch's own copy of the submodule. If
+		// the fetch fails it may still be here already, so the checkout decides.
+		sourceDir := filepath.Join(m.source.Path, c.file)
+		if m.source.Path != "" && layout.GitDirOf(sourceDir) != "" {
+			_ = run.Run(ctx, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--", sourceDir, commit)
 		}
-		if run.Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit, "--") != nil {
-			m.warnf("the submodule %s is behind: run `git submodule update` in %s", c.file, m.checkout)
+		if err := run.Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit, "--"); err != nil {
+			m.warnf("the submodule %s is behind: run `git submodule update` in %s", c.file, m.targetDir)
 		}
 	}
 }
