@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -12,84 +11,148 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// privateFiles belong to the main checkout rather than to the repository, as
-// do the capitalised files such as MERGE_HEAD.
+// privateFiles are the parts of a clone's git directory that belong to its
+// checkout rather than to the repository.
 var privateFiles = []string{
 	"index", "config.worktree", "info/sparse-checkout", "logs/HEAD", "modules", "rebase-apply", "rebase-merge",
 	"refs/bisect", "refs/rewritten", "refs/worktree", "sequencer", "coppice/worktree",
 }
 
-// planConversion lists every step before the first is taken.
+// planConversion lists every step before the first is taken. It reads the clone
+// where it is now, but each step names paths as the earlier steps leave them.
 func (r *Repo) planConversion(ctx context.Context, snap snapshot, c *conversion) error {
-	common, id := r.commonDir(), filepath.Base(c.Main)
-	if state.Exists(filepath.Join(common, "worktrees", id)) {
-		id += "-" + state.NewID()
+	common := r.commonDir()
+	// The clone's checkout becomes a linked worktree, with a private git directory.
+	name := filepath.Base(c.Main)
+	if state.Exists(filepath.Join(common, "worktrees", name)) {
+		name += "-" + state.NewID()
 	}
-	gitDir := filepath.Join(c.bare(), "worktrees", id)
-	add := func(s setupStep) { c.Steps = append(c.Steps, s) }
+	gitDir := filepath.Join(c.bare(), "worktrees", name)
 
-	if c.New != c.Old {
-		for dir := c.New; !state.Exists(dir); dir = filepath.Dir(dir) {
-			c.Steps = slices.Insert(c.Steps, 0, setupStep{Do: doMkdir, Path: dir})
-		}
-		add(setupStep{Do: doSymlink, Path: filepath.Join(c.New, setupJournal), After: c.journal()})
+	if !c.inPlace() {
+		c.planNewRoot()
 	}
-	// The files gather under a spare name, since one may be called like the branch.
+	if err := c.planCheckoutMove(); err != nil {
+		return err
+	}
+	c.addMove(common, c.bare())
+	c.planPrivateGitDir(common, gitDir)
+	c.planGitFiles(common, gitDir, snap.all[0])
+	origin, err := state.Encode(layout.Origin{FormerRoot: c.Old})
+	if err != nil {
+		return err
+	}
+	c.addWrite(layout.OriginPath(c.bare()), string(origin))
+	c.planHookLinks()
+
+	c.Links = []checkoutLink{{OldTop: c.Old, OldGitDir: common, Top: c.Main, GitDir: gitDir}}
+	for _, wt := range snap.all[1:] {
+		c.Links = append(c.Links, checkoutLink{
+			OldTop:    wt.Path,
+			OldGitDir: wt.gitDir,
+			Top:       c.newPath(wt.Path),
+			GitDir:    c.newPath(wt.gitDir),
+		})
+	}
+	return r.planConfig(ctx, c)
+}
+
+func (c *conversion) add(s setupStep) { c.Steps = append(c.Steps, s) }
+
+func (c *conversion) addMkdir(dir string) {
+	c.add(setupStep{Do: doMkdir, Path: dir})
+}
+
+func (c *conversion) addMove(from, to string) {
+	c.add(setupStep{Do: doMove, From: from, Path: to})
+}
+
+// addWrite plans a file that does not exist yet.
+func (c *conversion) addWrite(path, text string) {
+	c.add(setupStep{Do: doWrite, Path: path, After: text})
+}
+
+// planNewRoot makes the layout's root, with a link to the journal in it, so that
+// an interrupted setup is found from either folder.
+func (c *conversion) planNewRoot() {
+	var missing []string
+	for dir := c.New; !state.Exists(dir); dir = filepath.Dir(dir) {
+		missing = append(missing, dir)
+	}
+	for _, dir := range slices.Backward(missing) {
+		c.addMkdir(dir)
+	}
+	c.add(setupStep{Do: doSymlink, Path: filepath.Join(c.New, setupJournal), After: c.journal()})
+}
+
+// planCheckoutMove moves everything but .git into the main worktree's folder. The
+// files gather under a spare name first, since one may be called like the branch.
+func (c *conversion) planCheckoutMove() error {
 	staging := filepath.Join(c.New, ".coppice-setup-"+state.NewID())
-	add(setupStep{Do: doMkdir, Path: staging})
+	c.addMkdir(staging)
 	entries, err := os.ReadDir(c.Old)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		if entry.Name() != ".git" {
-			add(setupStep{Do: doMove, From: filepath.Join(c.Old, entry.Name()), Path: filepath.Join(staging, entry.Name())})
+			c.addMove(filepath.Join(c.Old, entry.Name()), filepath.Join(staging, entry.Name()))
 		}
 	}
-	add(setupStep{Do: doMove, From: staging, Path: c.Main})
-	add(setupStep{Do: doMove, From: common, Path: c.bare()})
+	c.addMove(staging, c.Main)
+	return nil
+}
 
+// planPrivateGitDir makes the main worktree's git directory, and moves into it
+// what belongs to the checkout.
+func (c *conversion) planPrivateGitDir(common, gitDir string) {
 	if !state.Exists(filepath.Join(common, "worktrees")) {
-		add(setupStep{Do: doMkdir, Path: filepath.Dir(gitDir)})
+		c.addMkdir(filepath.Dir(gitDir))
 	}
-	for _, dir := range []string{"", "info", "logs", "refs", "coppice"} {
-		add(setupStep{Do: doMkdir, Path: filepath.Join(gitDir, dir)})
+	c.addMkdir(gitDir)
+	for _, dir := range []string{"info", "logs", "refs", "coppice"} {
+		c.addMkdir(filepath.Join(gitDir, dir))
 	}
 	private := slices.Clone(privateFiles)
 	for _, name := range state.Names(common, "") {
-		if name != "HEAD" && name == strings.ToUpper(name) || strings.HasPrefix(name, "sharedindex.") {
+		// Capitalised files such as MERGE_HEAD are the checkout's too. HEAD stays,
+		// because the bare repository needs one as well.
+		isCapitalised := name == strings.ToUpper(name) && name != "HEAD"
+		isSplitIndex := strings.HasPrefix(name, "sharedindex.")
+		if isCapitalised || isSplitIndex {
 			private = append(private, name)
 		}
 	}
 	for _, name := range private {
 		if state.Exists(filepath.Join(common, name)) {
-			add(setupStep{Do: doMove, From: filepath.Join(c.bare(), name), Path: filepath.Join(gitDir, name)})
+			c.addMove(filepath.Join(c.bare(), name), filepath.Join(gitDir, name))
 		}
 	}
-	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "HEAD"), After: layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"})
-	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "commondir"), After: "../..\n"})
-	add(setupStep{Do: doWrite, Path: filepath.Join(gitDir, "gitdir"), After: filepath.Join(c.Main, ".git") + "\n"})
-	add(setupStep{Do: doWrite, Path: filepath.Join(c.Main, ".git"), After: "gitdir: " + gitDir + "\n"})
-	add(setupStep{Do: doWrite, Path: filepath.Join(c.New, ".git"), After: "gitdir: ./.bare\n"})
-	if main := snap.all[0]; main.Detached { // HEAD names the main checkout of a bare layout
-		head := layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"
-		add(setupStep{Do: doWrite, Path: filepath.Join(c.bare(), "HEAD"), Before: head, After: "ref: " + headsPrefix + cmp.Or(main.Branch, "detached") + "\n"})
-	}
-	origin, err := state.Encode(layout.Origin{FormerRoot: c.Old})
-	if err != nil {
-		return err
-	}
-	add(setupStep{Do: doWrite, Path: layout.OriginPath(c.bare()), After: string(origin)})
-	c.planHookLinks()
-
-	c.Links = []checkoutLink{{c.Old, common, c.Main, gitDir}}
-	for _, wt := range snap.all[1:] {
-		c.Links = append(c.Links, checkoutLink{wt.Path, wt.gitDir, c.newPath(wt.Path), c.newPath(wt.gitDir)})
-	}
-	return r.planConfig(ctx, c)
 }
 
-// planHookLinks keeps hooks working that are symlinks into the checkout.
+// planGitFiles writes the files by which git knows the main worktree, and finds
+// the repository from the layout's root.
+func (c *conversion) planGitFiles(common, gitDir string, main Worktree) {
+	head := layout.ReadLine(filepath.Join(common, "HEAD")) + "\n"
+	c.addWrite(filepath.Join(gitDir, "HEAD"), head)
+	c.addWrite(filepath.Join(gitDir, "commondir"), "../..\n")
+	c.addWrite(filepath.Join(gitDir, "gitdir"), filepath.Join(c.Main, ".git")+"\n")
+	c.addWrite(filepath.Join(c.Main, ".git"), "gitdir: "+gitDir+"\n")
+	c.addWrite(filepath.Join(c.New, ".git"), "gitdir: ./.bare\n")
+	// In a bare layout the repository's HEAD says which worktree is the main one,
+	// so it has to name a branch.
+	if main.Detached {
+		c.add(setupStep{
+			Do:     doWrite,
+			Path:   filepath.Join(c.bare(), "HEAD"),
+			Before: head,
+			After:  "ref: " + headsPrefix + mainWorktreeName(main) + "\n",
+		})
+	}
+}
+
+// planHookLinks keeps git hooks working that are symlinks into the checkout. The
+// link may be each hook, or the hooks folder itself.
 func (c *conversion) planHookLinks() {
 	hooks := filepath.Join(c.Old, ".git", "hooks")
 	paths := []string{hooks}
@@ -97,73 +160,15 @@ func (c *conversion) planHookLinks() {
 		paths = joinAll(hooks, state.Names(hooks, ""))
 	}
 	for _, path := range paths {
-		if before, err := os.Readlink(path); err == nil {
-			after := c.newPath(layout.From(filepath.Dir(path), before))
-			if !filepath.IsAbs(before) {
-				after, _ = filepath.Rel(filepath.Dir(c.newPath(path)), after)
-			}
-			c.Steps = append(c.Steps, setupStep{Do: doSymlink, Path: c.newPath(path), Before: before, After: after})
+		oldTarget, err := os.Readlink(path)
+		if err != nil {
+			continue // It is not a link.
 		}
-	}
-}
-
-// planConfig edits a copy of the config: the repository turns bare, and paths
-// that would point elsewhere from the new place are pinned.
-func (r *Repo) planConfig(ctx context.Context, c *conversion) error {
-	file, draft := filepath.Join(r.commonDir(), "config"), r.statePath("config.draft")
-	before, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	if err := state.WriteFile(draft, before); err != nil {
-		return err
-	}
-	defer os.Remove(draft)
-	records, err := r.git().Records(ctx, "config", "--file", draft, "-z", "--list")
-	if err != nil {
-		return err
-	}
-	edits := [][]string{{"core.bare", "true"}}
-	for _, record := range records {
-		key, value, _ := strings.Cut(record, "\n")
-		switch key {
-		case "extensions.worktreeconfig":
-			if value == "false" {
-				continue
-			}
-			// Shared, core.bare would now make every worktree bare.
-			edits[0] = []string{"core.bare", "false"}
-			c.Steps = append(c.Steps, setupStep{Do: doWrite, Path: filepath.Join(c.bare(), "config.worktree"), After: "[core]\n\tbare = true\n"})
-		case "core.worktree":
-			edits = append(edits, []string{"--unset-all", key})
-		default:
-			if pinned := c.relocatedConfigValue(key, value); pinned != value {
-				edits = append(edits, []string{"--fixed-value", "--replace-all", key, pinned, value})
-			}
+		newLink := c.newPath(path)
+		newTarget := c.newPath(layout.From(filepath.Dir(path), oldTarget))
+		if !filepath.IsAbs(oldTarget) {
+			newTarget, _ = filepath.Rel(filepath.Dir(newLink), newTarget)
 		}
+		c.add(setupStep{Do: doSymlink, Path: newLink, Before: oldTarget, After: newTarget})
 	}
-	for _, edit := range edits {
-		if err := r.git().Run(ctx, append([]string{"config", "--file", draft}, edit...)...); err != nil {
-			return err
-		}
-	}
-	after, err := os.ReadFile(draft)
-	c.Steps = append(c.Steps, setupStep{Do: doWrite, Path: c.newPath(file), Before: string(before), After: string(after)})
-	return err
-}
-
-func (c *conversion) relocatedConfigValue(key, value string) string {
-	isURL := strings.HasPrefix(key, "remote.") && (strings.HasSuffix(key, ".url") || strings.HasSuffix(key, ".pushurl"))
-	isInclude := strings.HasPrefix(key, "include") && strings.HasSuffix(key, ".path")
-	switch {
-	case filepath.IsAbs(value) && layout.Within(value, c.Old):
-		return c.newPath(value)
-	case value == "" || filepath.IsAbs(value) || value[0] == '~':
-		return value
-	case isURL && value != "." && state.Exists(filepath.Join(c.Old, value)), strings.HasPrefix(value, ".git/"):
-		return c.newPath(filepath.Join(c.Old, value))
-	case isInclude && strings.HasPrefix(value, "../"):
-		return c.newPath(filepath.Join(c.Old, ".git", value))
-	}
-	return value
 }

@@ -1,4 +1,10 @@
 // Command driver runs one operation, for tests that need a second process.
+//
+//	driver create BRANCH [BASE]
+//	driver remove NAME
+//	driver restore NAME
+//	driver setup [TARGET_DIR]
+//	driver merge BRANCH [STRATEGY]
 package main
 
 import (
@@ -11,12 +17,13 @@ import (
 
 func main() {
 	ctx := context.Background()
-	nothing := func(context.Context, worktree.Worktree, string, *worktree.Report) error { return nil }
-	repo, err := worktree.Open(ctx, ".", &worktree.Options{Steps: worktree.Steps{PreMerge: nothing}})
+	// With any PreMerge step, a merge makes its scratch checkout too.
+	doNothing := func(context.Context, worktree.Worktree, string, *worktree.Report) error { return nil }
+	repo, err := worktree.Open(ctx, ".", &worktree.Options{Steps: worktree.Steps{PreMerge: doNothing}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	args := append(os.Args[2:], "", "")
+	args := append(os.Args[2:], "", "") // Arguments that are left out are empty.
 	switch os.Args[1] {
 	case "create":
 		_, err = repo.Create(ctx, args[0], &worktree.CreateOptions{Base: args[1]})
