@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
@@ -39,6 +40,7 @@ func TestMain(m *testing.M) {
 
 func serveModern(ctx context.Context, _ []string) error {
 	srv := mcp.NewServer(&mcp.Implementation{Name: "modern"}, &mcp.ServerOptions{SupportedProtocolVersions: []string{modern}})
+	srv.AddReceivingMiddleware(refuseInitialize)
 	srv.AddTool(&mcp.Tool{Name: "elicit", InputSchema: map[string]string{"type": "object"}}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		if answer, ok := req.Params.InputResponses["q"].(*mcp.ElicitResult); ok {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(req.Params.RequestState, answer.Content["who"])}}}, nil
@@ -46,6 +48,18 @@ func serveModern(ctx context.Context, _ []string) error {
 		return &mcp.CallToolResult{RequestState: "kept ", InputRequests: mcp.InputRequestMap{"q": &mcp.ElicitParams{Message: "Who?"}}}, nil
 	})
 	return srv.Run(ctx, &mcp.StdioTransport{})
+}
+
+// refuseInitialize makes a server one of the modern era alone. The SDK answers
+// initialize whichever versions it is told to support, and the gateway would
+// then take the server for a legacy one.
+func refuseInitialize(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == "initialize" {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "use server/discover"}
+		}
+		return next(ctx, method, req)
+	}
 }
 
 // lines collects text from many goroutines.
