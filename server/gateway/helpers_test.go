@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
@@ -30,36 +29,12 @@ import (
 
 const legacy, modern = "2025-11-25", "2026-07-28"
 
-// The test binary is the daemon too, and a server of the modern era alone.
+// The test binary is the daemon too, and a server of each era alone.
 var helper string
 
 func TestMain(m *testing.M) {
-	helper = workspace.ServeHelper(os.Exit, gateway.Job(), workspace.Job{Name: "modern", Run: serveModern})
+	helper = workspace.ServeHelper(os.Exit, gateway.Job(), workspace.Job{Name: "modern", Run: serveModern}, workspace.Job{Name: "legacy", Run: serveLegacy})
 	Main(m)
-}
-
-func serveModern(ctx context.Context, _ []string) error {
-	srv := mcp.NewServer(&mcp.Implementation{Name: "modern"}, &mcp.ServerOptions{SupportedProtocolVersions: []string{modern}})
-	srv.AddReceivingMiddleware(refuseInitialize)
-	srv.AddTool(&mcp.Tool{Name: "elicit", InputSchema: map[string]string{"type": "object"}}, func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		if answer, ok := req.Params.InputResponses["q"].(*mcp.ElicitResult); ok {
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(req.Params.RequestState, answer.Content["who"])}}}, nil
-		}
-		return &mcp.CallToolResult{RequestState: "kept ", InputRequests: mcp.InputRequestMap{"q": &mcp.ElicitParams{Message: "Who?"}}}, nil
-	})
-	return srv.Run(ctx, &mcp.StdioTransport{})
-}
-
-// refuseInitialize makes a server one of the modern era alone. The SDK answers
-// initialize whichever versions it is told to support, and the gateway would
-// then take the server for a legacy one.
-func refuseInitialize(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-		if method == "initialize" {
-			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "use server/discover"}
-		}
-		return next(ctx, method, req)
-	}
 }
 
 // lines collects text from many goroutines.
@@ -151,6 +126,12 @@ func (a *agent) options() *mcp.ClientOptions {
 			fmt.Fprintln(&a.heard, "progress", req.Params.ProgressToken, req.Params.Message)
 		},
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { fmt.Fprintln(&a.heard, "changed") },
+		ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
+			fmt.Fprintln(&a.heard, "updated", req.Params.URI)
+		},
+		LoggingMessageHandler: func(_ context.Context, req *mcp.LoggingMessageRequest) { //nolint:staticcheck // servers still use it
+			fmt.Fprintln(&a.heard, "log", req.Params.Level, req.Params.Data)
+		},
 	}
 }
 
