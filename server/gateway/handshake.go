@@ -90,14 +90,34 @@ func (p *process) once(what string) bool {
 func (p *process) subscribe(ctx context.Context, uri string) (err error) {
 	if !p.once("subscribe " + uri) {
 		return nil
-	} else if p.modern.Load() {
-		p.listen(`{"resourceSubscriptions":[` + quote(uri) + "]}")
-	} else if _, err = p.request(ctx, "resources/subscribe", object{{"uri", quote(uri)}}); err != nil {
+	}
+	if p.modern.Load() {
+		err = p.listenToResource(ctx, uri)
+	} else {
+		_, err = p.request(ctx, "resources/subscribe", object{{"uri", quote(uri)}})
+	}
+	if err != nil {
 		p.mu.Lock()
 		delete(p.told, "subscribe "+uri)
 		p.mu.Unlock()
 	}
 	return err
+}
+
+// listenToResource subscribes to a resource of a modern server. It waits for
+// the acknowledgement, because the server may refuse, and because a call that
+// overtook the subscription would change the resource unnoticed.
+func (p *process) listenToResource(ctx context.Context, uri string) error {
+	wanted := `{"resourceSubscriptions":[` + quote(uri) + "]}"
+	acknowledgement, err := p.request(ctx, "subscriptions/listen", object{{"notifications", wanted}})
+	if err != nil {
+		return err
+	}
+	granted := acknowledgement.child("notifications").get("resourceSubscriptions")
+	if !slices.Contains(jsonc.Strings(gjson.Parse(granted)), uri) {
+		return errors.New("the server did not accept the subscription")
+	}
+	return nil
 }
 
 // turnOnLogs asks for all, since each agent's own level is applied here.

@@ -125,3 +125,19 @@ func TestALogLevelStartsNoServerAndOutlivesItsProcess(t *testing.T) {
 		})
 	}
 }
+
+func TestASubscriptionIsAnsweredOnlyOnceTheServerHasDecided(t *testing.T) {
+	for _, job := range []string{"legacy", "modern"} {
+		t.Run(job, func(t *testing.T) {
+			a := newSDKFixture(t, job).agent("a", "w")
+			c := a.connect(legacy)
+			for range 2 { // A refusal is not remembered as a subscription.
+				err := c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "note://refused"})
+				Contains(t, fmt.Sprint(err), "cannot be watched")
+			}
+			Check(t, c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "note://slow"}))
+			touch(c, "note://slow")
+			a.hears("updated note://slow")
+		})
+	}
+}

@@ -172,17 +172,22 @@ func (p *process) read(stdout *os.File) {
 		case !ok:
 			p.g.log.Debug("skipped a line that is not JSON-RPC", "server", p.slot.name)
 		case m.method == "":
-			p.mu.Lock()
-			if c := p.calls[m.id]; c != nil {
-				delete(p.calls, m.id)
-				c.answer <- m
-			}
-			p.mu.Unlock()
+			p.deliverAnswer(m)
 		case m.id == "":
 			p.routeNotification(m)
 		default:
 			p.routeRequest(m)
 		}
+	}
+}
+
+// deliverAnswer hands an answer to the call that waits for it, if one does.
+func (p *process) deliverAnswer(m message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.calls[m.id]; c != nil {
+		delete(p.calls, m.id)
+		c.answer <- m
 	}
 }
 

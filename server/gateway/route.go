@@ -104,7 +104,10 @@ func (p *process) routeNotification(m message) {
 				}
 			}
 		})
-	case m.method == "notifications/cancelled", m.method == "notifications/subscriptions/acknowledged": // these name ids that no agent knows
+	case m.method == "notifications/subscriptions/acknowledged":
+		// A listen request has no result until it ends, so this stands in for one.
+		p.deliverAnswer(message{id: params.child("_meta").get(metaSubscription), result: m.params})
+	case m.method == "notifications/cancelled": // it names an id that no agent knows
 	default:
 		if c := p.owner(); c != nil {
 			offer(c.events, m)
