@@ -24,11 +24,11 @@ type agent struct {
 	policy          roles.Snapshot
 	links           map[string]*link
 	// life ends when the agent does, and with it all of its requests.
-	life context.Context
-	end  context.CancelFunc
+	lifetime context.Context
+	cancel   context.CancelFunc
 	// Guarded by Gateway.mu.
-	process proc.ID
-	stored  time.Time
+	process        proc.ID
+	recordModified time.Time
 }
 
 // link is one agent's use of one server.
@@ -47,17 +47,17 @@ type link struct {
 	logLevel   string
 	// cancels are by session and request id, asked by our own request id, and
 	// parked by request state.
-	cancels map[string]context.CancelFunc
-	asked   map[string]func(message)
-	parked  map[string]*parked
+	cancels   map[string]context.CancelFunc
+	questions map[string]func(message)
+	parked    map[string]*parkedCall
 	// catalogue is the key that its lists came from, and announced the grants
 	// that its client knows of.
-	catalogue, announced string
+	catalogueKey, announcedGrants string
 }
 
-// agent returns a registered agent, or nil. It checks every time, so that a
+// liveAgent returns a registered agent, or nil. It checks every time, so that a
 // token ends with its agent's process and with its release.
-func (g *Gateway) agent(id string) *agent {
+func (g *Gateway) liveAgent(id string) *agent {
 	if !validID(id) {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (g *Gateway) agent(id string) *agent {
 	var process proc.ID
 	var known, stored time.Time
 	if a != nil {
-		process, known = a.process, a.stored
+		process, known = a.process, a.recordModified
 	}
 	g.mu.Unlock()
 	if info, err := os.Stat(g.registry.file(id)); err == nil {
@@ -83,28 +83,28 @@ func (g *Gateway) agent(id string) *agent {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if a = g.agents[id]; a != nil && (!live || a.secret != rec.Secret) {
-		g.forget(a)
+		g.removeAgent(a)
 		a = nil
 	}
 	if a == nil && live && err == nil {
-		a = g.admit(rec, policy)
+		a = g.addAgent(rec, policy)
 	}
 	if a != nil {
-		a.process, a.stored = rec.Process, stored
+		a.process, a.recordModified = rec.Process, stored
 	}
 	return a
 }
 
 func (g *Gateway) authenticate(token string) *agent {
 	id, secret, _ := strings.Cut(token, ".")
-	if a := g.agent(id); a != nil && subtle.ConstantTimeCompare([]byte(secret), []byte(a.secret)) == 1 {
+	if a := g.liveAgent(id); a != nil && subtle.ConstantTimeCompare([]byte(secret), []byte(a.secret)) == 1 {
 		return a
 	}
 	return nil
 }
 
-func (g *Gateway) forget(a *agent) {
-	a.end()
+func (g *Gateway) removeAgent(a *agent) {
+	a.cancel()
 	delete(g.agents, a.id)
 	for _, l := range a.links {
 		delete(l.slot.links, l)
@@ -115,9 +115,9 @@ func (g *Gateway) forget(a *agent) {
 	}
 }
 
-func (g *Gateway) admit(rec record, policy roles.Snapshot) *agent {
+func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 	a := &agent{id: rec.ID, secret: rec.Secret, dir: rec.Dir, policy: policy, links: map[string]*link{}}
-	a.life, a.end = context.WithCancel(g.life)
+	a.lifetime, a.cancel = context.WithCancel(g.lifetime)
 	policy.Grants = ""
 	ungranted, err := policy.Access()
 	project, _ := layout.Find(rec.Dir)
@@ -125,7 +125,7 @@ func (g *Gateway) admit(rec record, policy roles.Snapshot) *agent {
 	for _, declared := range rec.Servers {
 		l := &link{
 			agent: a, grantable: err == nil && ungranted.Server(declared.Name).Grantable, streams: map[*stream]bool{}, subscribed: map[string]bool{},
-			cancels: map[string]context.CancelFunc{}, asked: map[string]func(message){}, parked: map[string]*parked{},
+			cancels: map[string]context.CancelFunc{}, questions: map[string]func(message){}, parked: map[string]*parkedCall{},
 		}
 		l.server, _ = declared.Expand(env.With("workspaceFolder=" + rec.Dir).Lookup)
 		anywhere := l.server.Rewrite(func(text string) string { return strings.ReplaceAll(text, rec.Dir, "${workspaceFolder}") })
@@ -145,20 +145,20 @@ func (a *agent) scopeOf(server string) roles.Scope {
 	return cmp.Or(scopes[server], roles.ScopeSession)
 }
 
-// permit is what an agent may do with a server at one moment.
-type permit struct {
+// permission is what an agent may do with a server at one moment.
+type permission struct {
 	link   *link
 	access roles.Access
 	// grants is equal for equal grants.
-	grants string
+	grantsKey string
 	// partly is set if something of the server has been granted.
-	partly bool
-	err    error
+	hasGrant bool
+	err      error
 }
 
-// permit reads the grants afresh. If it cannot, it permits nothing.
-func (l *link) permit() permit {
-	p, policy := permit{link: l}, l.agent.policy
+// permission reads the grants afresh. If it cannot, it permits nothing.
+func (l *link) permission() permission {
+	p, policy := permission{link: l}, l.agent.policy
 	if l.grantable && policy.Grants != "" {
 		var all roles.Grants
 		all, p.err = policy.Grants.Read()
@@ -171,14 +171,14 @@ func (l *link) permit() permit {
 	}
 	for _, grant := range policy.Agent.Grants {
 		if grant.Server == l.server.Name || strings.HasSuffix(l.server.Name, ":"+grant.Server) {
-			p.grants, p.partly = p.grants+fmt.Sprintf("%q", grant.Tool), true
+			p.grantsKey, p.hasGrant = p.grantsKey+fmt.Sprintf("%q", grant.Tool), true
 		}
 	}
 	return p
 }
 
-// tool with an empty name decides about the whole server.
-func (p permit) tool(name string) roles.Decision {
+// decide with an empty name decides about the whole server.
+func (p permission) decide(name string) roles.Decision {
 	s := p.link.server
 	switch {
 	case p.err != nil:
@@ -189,8 +189,8 @@ func (p permit) tool(name string) roles.Decision {
 	return p.access.Tool(s.Name, name)
 }
 
-func (p permit) whole() bool    { return p.tool("").Allowed }
-func (p permit) anything() bool { return p.partly || p.whole() }
+func (p permission) allowsWholeServer() bool { return p.decide("").Allowed }
+func (p permission) allowsAnything() bool    { return p.hasGrant || p.allowsWholeServer() }
 
 // announceGrants tells an agent's clients of a grant, a revoke or an expiry.
 func (g *Gateway) announceGrants(a *agent) {
@@ -198,11 +198,11 @@ func (g *Gateway) announceGrants(a *agent) {
 		if !l.grantable {
 			continue
 		}
-		now := l.permit().grants
+		now := l.permission().grantsKey
 		g.mu.Lock()
-		if now != l.announced && len(l.streams) > 0 {
-			l.announced = now
-			l.announce(listKinds...)
+		if now != l.announcedGrants && len(l.streams) > 0 {
+			l.announcedGrants = now
+			l.announceListChanges(listKinds...)
 		}
 		g.mu.Unlock()
 	}

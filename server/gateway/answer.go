@@ -18,11 +18,11 @@ func supportedVersions() string {
 // answer settles a request. All that a client does before its first call is
 // answered here, with no server running.
 func (x *exchange) answer(ctx context.Context) message {
-	p, method := x.link.permit(), x.request.method
+	p, method := x.link.permission(), x.request.method
 	switch {
 	case method == "initialize", method == "server/discover":
 		return x.greet(ctx, p)
-	case listKeys[method] != "":
+	case itemsKeyByMethod[method] != "":
 		return x.list(ctx, p)
 	case method == "subscriptions/listen":
 		return x.listen(ctx, p)
@@ -45,7 +45,7 @@ func (x *exchange) answer(ctx context.Context) message {
 	}
 	a, began := x.link.agent, time.Now()
 	record := []any{"agent", a.id, "role", a.policy.Agent.Role, "worktree", a.dir, "server", x.link.server.Name, "method", method, "tool", tool}
-	if d := p.tool(tool); !d.Allowed {
+	if d := p.decide(tool); !d.Allowed {
 		x.g.log.Info("denied", append(record, "reason", d.Reason)...)
 		if d.Grantable {
 			d.Reason += ". It can be granted: ask the orchestrator for it, then try again."
@@ -59,7 +59,7 @@ func (x *exchange) answer(ctx context.Context) message {
 	if method != "resources/subscribe" {
 		m = x.relay(ctx)
 	} else if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
-		m = failed(err)
+		m = failureFrom(err)
 	} else {
 		m = x.result(nil)
 	}
@@ -67,8 +67,8 @@ func (x *exchange) answer(ctx context.Context) message {
 	return m
 }
 
-func failed(err error) message {
-	if refused, ok := err.(refusal); ok { //nolint:errorlint // a wrapped one is a failed start, and not the answer
+func failureFrom(err error) message {
+	if refused, ok := err.(serverError); ok { //nolint:errorlint // a wrapped one is a failed start, and not the answer
 		return message{failure: refused.raw}
 	}
 	return failure(codeInternal, err.Error())
@@ -81,28 +81,28 @@ func (x *exchange) result(o object) message {
 	return message{result: o.String()}
 }
 
-// private marks a result that depends on who asks, and may change at any time.
-func (x *exchange) private(o object) object {
+// markPrivate marks a result that depends on who asks, and may change at any time.
+func (x *exchange) markPrivate(o object) object {
 	if !x.modern {
 		return o
 	}
 	return o.with("ttlMs", "0").with("cacheScope", `"private"`)
 }
 
-func (x *exchange) greet(ctx context.Context, p permit) message {
+func (x *exchange) greet(ctx context.Context, p permission) message {
 	legacy := x.request.method == "initialize"
 	if legacy {
-		x.modern, x.offers = false, parseOffers(x.params.child("capabilities"))
-		x.w.Header().Set(sessionHeader, newSession(x.offers))
+		x.modern, x.abilities = false, parseAbilities(x.params.child("capabilities"))
+		x.w.Header().Set(sessionHeader, newSession(x.abilities))
 	} else if !x.modern {
 		return failure(codeNoMethod, "server/discover needs the protocol version in _meta")
 	}
 	// A server that is not granted yet must not start, and may turn out to have anything.
-	c := &catalogue{Info: []byte(ownInfo), Capabilities: []byte(`{"prompts":{},"resources":{"subscribe":true},"logging":{},"completions":{}}`)}
-	if p.anything() {
+	c := &catalogue{Info: []byte(gatewayInfo), Capabilities: []byte(`{"prompts":{},"resources":{"subscribe":true},"logging":{},"completions":{}}`)}
+	if p.allowsAnything() {
 		var err error
-		if c, err = x.g.catalogueOf(ctx, x.link, x.offers); err != nil {
-			return failed(err)
+		if c, err = x.g.catalogueOf(ctx, x.link, x.abilities); err != nil {
+			return failureFrom(err)
 		}
 	}
 	capabilities := parseObject(string(c.Capabilities)).without("tasks")
@@ -116,25 +116,25 @@ func (x *exchange) greet(ctx context.Context, p permit) message {
 		hello = hello.with("instructions", quote(c.Instructions))
 	}
 	if !legacy {
-		return x.result(x.private(hello).with("supportedVersions", supportedVersions()).with("_meta", object{{metaServer, string(c.Info)}}.String()))
+		return x.result(x.markPrivate(hello).with("supportedVersions", supportedVersions()).with("_meta", object{{metaServer, string(c.Info)}}.String()))
 	}
 	version := legacyVersions[max(slices.Index(legacyVersions, x.params.text("protocolVersion")), 0)]
 	return x.result(hello.with("protocolVersion", quote(version)).with("serverInfo", string(c.Info)))
 }
 
-func (x *exchange) list(ctx context.Context, p permit) message {
-	key := listKeys[x.request.method]
+func (x *exchange) list(ctx context.Context, p permission) message {
+	key := itemsKeyByMethod[x.request.method]
 	var items []string
-	if p.whole() || key == "tools" && p.anything() {
-		c, err := x.g.catalogueOf(ctx, x.link, x.offers)
+	if p.allowsWholeServer() || key == "tools" && p.allowsAnything() {
+		c, err := x.g.catalogueOf(ctx, x.link, x.abilities)
 		if err != nil {
-			return failed(err)
+			return failureFrom(err)
 		}
 		for _, item := range c.Lists[key] {
-			if key != "tools" || p.tool(gjson.GetBytes(item, "name").Str).Allowed {
+			if key != "tools" || p.decide(gjson.GetBytes(item, "name").Str).Allowed {
 				items = append(items, string(item))
 			}
 		}
 	}
-	return x.result(x.private(object{{key, "[" + strings.Join(items, ",") + "]"}}))
+	return x.result(x.markPrivate(object{{key, "[" + strings.Join(items, ",") + "]"}}))
 }

@@ -17,7 +17,7 @@ import (
 var (
 	listKinds = []string{"tools", "prompts", "resources"}
 	// listKeys are where each list method's result has its items.
-	listKeys = map[string]string{"tools/list": "tools", "prompts/list": "prompts", "resources/list": "resources", "resources/templates/list": "resourceTemplates"}
+	itemsKeyByMethod = map[string]string{"tools/list": "tools", "prompts/list": "prompts", "resources/list": "resources", "resources/templates/list": "resourceTemplates"}
 )
 
 // catalogue is all that a client asks a server before its first call. It is
@@ -35,15 +35,15 @@ func (c *catalogue) has(capability string) bool {
 
 // catalogueKeys are the key for the link's own worktree, then the project's.
 // Lists depend on what the client offers too.
-func (l *link) catalogueKeys(o offers) [2]string {
+func (l *link) catalogueKeys(o abilities) [2]string {
 	key := func(dir string) string {
-		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(l.identity+l.slot.offered(o)+dir)))
+		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(l.identity+l.slot.clientCapabilities(o)+dir)))
 	}
 	return [2]string{key(l.agent.dir), key("")}
 }
 
-// stored returns a catalogue from memory or from disk, or nil.
-func (g *Gateway) stored(key string) *catalogue {
+// storedCatalogue returns a catalogue from memory or from disk, or nil.
+func (g *Gateway) storedCatalogue(key string) *catalogue {
 	g.mu.Lock()
 	c := g.catalogues[key]
 	g.mu.Unlock()
@@ -67,7 +67,7 @@ func (g *Gateway) stored(key string) *catalogue {
 	return g.catalogues[key]
 }
 
-func (g *Gateway) known(l *link, o offers) *catalogue {
+func (g *Gateway) knownCatalogue(l *link, o abilities) *catalogue {
 	g.mu.Lock()
 	p := l.slot.running()
 	g.mu.Unlock()
@@ -75,9 +75,9 @@ func (g *Gateway) known(l *link, o offers) *catalogue {
 		return p.catalogue()
 	}
 	for _, key := range l.catalogueKeys(o) {
-		if c := g.stored(key); c != nil {
+		if c := g.storedCatalogue(key); c != nil {
 			g.mu.Lock()
-			l.catalogue = key
+			l.catalogueKey = key
 			g.mu.Unlock()
 			return c
 		}
@@ -87,18 +87,18 @@ func (g *Gateway) known(l *link, o offers) *catalogue {
 
 // catalogueOf starts a server that has never been seen just to ask it, once for
 // all the agents that are waiting, and stops it again.
-func (g *Gateway) catalogueOf(ctx context.Context, l *link, o offers) (*catalogue, error) {
+func (g *Gateway) catalogueOf(ctx context.Context, l *link, o abilities) (*catalogue, error) {
 	for {
-		if c := g.known(l, o); c != nil {
+		if c := g.knownCatalogue(l, o); c != nil {
 			return c, nil
 		}
-		built := g.building.DoChan(l.catalogueKeys(o)[1], func() (any, error) {
-			if g.known(l, o) != nil {
+		built := g.cataloguing.DoChan(l.catalogueKeys(o)[1], func() (any, error) {
+			if g.knownCatalogue(l, o) != nil {
 				return nil, nil
 			}
-			p, err := g.start(g.life, l, o)
+			p, err := g.start(g.lifetime, l, o)
 			if err == nil {
-				g.succeeded(l.slot)
+				g.resetBackOff(l.slot)
 				p.stop()
 			}
 			return nil, err
@@ -114,16 +114,16 @@ func (g *Gateway) catalogueOf(ctx context.Context, l *link, o offers) (*catalogu
 	}
 }
 
-// correct stores what a server said at its start, and tells the agents that
+// updateCatalogue stores what a server said at its start, and tells the agents that
 // were given something else.
-func (g *Gateway) correct(l *link, o offers, c *catalogue) {
+func (g *Gateway) updateCatalogue(l *link, o abilities, c *catalogue) {
 	text, keys := jsonc.Marshal(c), l.catalogueKeys(o)
 	key := keys[1]
 	// Lists that name a worktree are that worktree's own.
-	if path := (&url.URL{Path: l.agent.dir}); bytes.Contains(text, []byte(path.Path)) || bytes.Contains(text, []byte(path.EscapedPath())) || g.stored(keys[0]) != nil {
+	if path := (&url.URL{Path: l.agent.dir}); bytes.Contains(text, []byte(path.Path)) || bytes.Contains(text, []byte(path.EscapedPath())) || g.storedCatalogue(keys[0]) != nil {
 		key = keys[0]
 	}
-	if before := g.stored(key); before != nil && bytes.Equal(jsonc.Marshal(before), text) {
+	if before := g.storedCatalogue(key); before != nil && bytes.Equal(jsonc.Marshal(before), text) {
 		return
 	}
 	file := g.registry.path("catalogue", key+".json")
@@ -137,8 +137,8 @@ func (g *Gateway) correct(l *link, o offers, c *catalogue) {
 	g.catalogues[key] = c
 	for _, a := range g.agents {
 		for _, other := range a.links {
-			if other.catalogue == key || other == l && l.catalogue != "" {
-				other.announce(listKinds...)
+			if other.catalogueKey == key || other == l && l.catalogueKey != "" {
+				other.announceListChanges(listKinds...)
 			}
 		}
 	}

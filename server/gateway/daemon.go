@@ -89,19 +89,21 @@ func (d *Daemon) Release(ctx context.Context, id string) error {
 	if err := d.registry.remove(id); err != nil {
 		return err
 	}
-	_, err := d.ask(ctx, http.MethodPost)
+	_, err := d.requestStatus(ctx, http.MethodPost)
 	return err
 }
 
 // Status reports on the daemon, running or not.
-func (d *Daemon) Status(ctx context.Context) (Status, error) { return d.ask(ctx, http.MethodGet) }
+func (d *Daemon) Status(ctx context.Context) (Status, error) {
+	return d.requestStatus(ctx, http.MethodGet)
+}
 
 func (d *Daemon) address() (address, error) {
 	return state.ReadOrZero[address](d.registry.path("address.json"))
 }
 
-// ask gets the status. A POST first ends the servers of agents that have gone.
-func (d *Daemon) ask(ctx context.Context, method string) (Status, error) {
+// requestStatus gets the status. A POST first ends the servers of agents that have gone.
+func (d *Daemon) requestStatus(ctx context.Context, method string) (Status, error) {
 	status := Status{Servers: []ServerStatus{}}
 	at, err := d.address()
 	if err != nil || !at.Process.Alive() {

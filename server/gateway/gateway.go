@@ -68,23 +68,23 @@ func baseEnv(env environ.Env) environ.Env {
 
 // Gateway serves registered agents over Streamable HTTP.
 type Gateway struct {
-	url      string
-	registry registry
-	idle     time.Duration
-	base     environ.Env
-	log      *slog.Logger
-	reaper   reaper
+	url         string
+	registry    registry
+	idleTimeout time.Duration
+	baseEnv     environ.Env
+	log         *slog.Logger
+	reaper      reaper
 	// life ends with Close, and busy counts what Close waits for.
-	life context.Context
-	end  context.CancelFunc
-	busy sync.WaitGroup
+	lifetime   context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
 
 	// mu guards these maps, and what agents, links and slots say that it guards.
-	mu         sync.Mutex
-	agents     map[string]*agent
-	slots      map[string]*slot
-	catalogues map[string]*catalogue
-	building   singleflight.Group
+	mu          sync.Mutex
+	agents      map[string]*agent
+	slots       map[string]*slot
+	catalogues  map[string]*catalogue
+	cataloguing singleflight.Group
 }
 
 // New returns a gateway that agents reach at url, which must be on loopback.
@@ -94,11 +94,11 @@ func New(url string, opts *Options) *Gateway {
 	env := environ.Or(opts.Env)
 	g := &Gateway{
 		url: strings.TrimSuffix(url, "/"), registry: registry(cmp.Or(opts.Dir, filepath.Join(env.CacheDir(), "coppice", "embedded-gateway"))),
-		idle: cmp.Or(opts.IdleTimeout, 5*time.Minute), base: baseEnv(env), log: cmp.Or(opts.Logger, slog.Default()),
+		idleTimeout: cmp.Or(opts.IdleTimeout, 5*time.Minute), baseEnv: baseEnv(env), log: cmp.Or(opts.Logger, slog.Default()),
 		agents: map[string]*agent{}, slots: map[string]*slot{}, catalogues: map[string]*catalogue{},
 	}
-	g.life, g.end = context.WithCancel(context.Background())
-	g.busy.Go(g.watch)
+	g.lifetime, g.cancel = context.WithCancel(context.Background())
+	g.background.Go(g.watch)
 	return g
 }
 
@@ -119,9 +119,9 @@ func (g *Gateway) Release(_ context.Context, id string) error {
 // gateway at the same address.
 func (g *Gateway) Close() {
 	g.mu.Lock()
-	g.end()
+	g.cancel()
 	g.mu.Unlock()
-	g.busy.Wait()
+	g.background.Wait()
 }
 
 // Status is what a gateway is doing.
@@ -173,7 +173,7 @@ func (g *Gateway) watch() {
 			g.announceGrants(a)
 		}
 		select {
-		case <-g.life.Done():
+		case <-g.lifetime.Done():
 			return
 		case <-ticker.C:
 		}
@@ -188,7 +188,7 @@ func (g *Gateway) sweep() *sync.WaitGroup {
 	g.mu.Unlock()
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		g.agent(id)
+		g.liveAgent(id)
 	}
 	var stopping sync.WaitGroup
 	g.mu.Lock()
@@ -196,7 +196,7 @@ func (g *Gateway) sweep() *sync.WaitGroup {
 	for key, s := range g.slots {
 		// A session's server ends with its agent, also in the middle of a call.
 		orphaned := len(s.links) == 0 && (s.scope == roles.ScopeSession || s.calls == 0)
-		if p := s.running(); p != nil && (orphaned || s.calls == 0 && s.unneeded(g.idle)) {
+		if p := s.running(); p != nil && (orphaned || s.calls == 0 && s.shouldStop(g.idleTimeout)) {
 			s.process = nil
 			stopping.Go(p.stop)
 		}

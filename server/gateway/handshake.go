@@ -22,11 +22,11 @@ const startTimeout = 2 * time.Minute // npx may have a package to download
 func (p *process) handshake(ctx context.Context, capabilities string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	p.refreshing.Lock() // a change that is announced meanwhile waits for the first lists
-	defer p.refreshing.Unlock()
-	p.offered = capabilities
-	hello, err := p.request(ctx, "initialize", object{{"protocolVersion", quote(legacyVersions[0])}, {"capabilities", capabilities}, {"clientInfo", ownInfo}})
-	if _, refused := errors.AsType[refusal](err); refused || hello.text("protocolVersion") >= modernVersion {
+	p.listsMu.Lock() // a change that is announced meanwhile waits for the first lists
+	defer p.listsMu.Unlock()
+	p.clientCapabilities = capabilities
+	hello, err := p.request(ctx, "initialize", object{{"protocolVersion", quote(legacyVersions[0])}, {"capabilities", capabilities}, {"clientInfo", gatewayInfo}})
+	if _, refused := errors.AsType[serverError](err); refused || hello.text("protocolVersion") >= modernVersion {
 		p.modern.Store(true)
 		hello, err = p.request(ctx, "server/discover", nil)
 	}
@@ -40,9 +40,9 @@ func (p *process) handshake(ctx context.Context, capabilities string) error {
 	}
 	c := &catalogue{
 		Capabilities: rawOr(hello.get("capabilities"), "{}"), Instructions: hello.text("instructions"),
-		Info: rawOr(cmp.Or(hello.get("serverInfo"), hello.child("_meta").get(metaServer)), ownInfo),
+		Info: rawOr(cmp.Or(hello.get("serverInfo"), hello.child("_meta").get(metaServer)), gatewayInfo),
 	}
-	if c, err = p.fetch(ctx, c, listKinds...); err != nil {
+	if c, err = p.fetchLists(ctx, c, listKinds...); err != nil {
 		return err
 	}
 	p.lists.Store(c)
@@ -66,7 +66,7 @@ func (p *process) letRootsSettle(ctx context.Context) error {
 			return nil
 		}
 		time.Sleep(pause)
-		if _, err := p.request(ctx, "ping", nil); err != nil && !errors.As(err, &refusal{}) {
+		if _, err := p.request(ctx, "ping", nil); err != nil && !errors.As(err, &serverError{}) {
 			return err
 		}
 	}
@@ -74,21 +74,21 @@ func (p *process) letRootsSettle(ctx context.Context) error {
 }
 
 func (p *process) listen(notifications string) {
-	p.post(message{id: p.open(nil).id, method: "subscriptions/listen", params: p.stamp(object{{"notifications", notifications}}).String()})
+	p.sendWithoutWaiting(message{id: p.newCall(nil).id, method: "subscriptions/listen", params: p.withModernMeta(object{{"notifications", notifications}}).String()})
 }
 
-// once reports whether the process has yet to be told something.
-func (p *process) once(what string) bool {
+// markRequested reports whether the process has yet to be told something.
+func (p *process) markRequested(what string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	first := !p.told[what]
-	p.told[what] = true
+	first := !p.requested[what]
+	p.requested[what] = true
 	return first
 }
 
 // subscribe is never taken back: updates are filtered for each agent anyway.
 func (p *process) subscribe(ctx context.Context, uri string) (err error) {
-	if !p.once("subscribe " + uri) {
+	if !p.markRequested("subscribe " + uri) {
 		return nil
 	}
 	if p.modern.Load() {
@@ -98,7 +98,7 @@ func (p *process) subscribe(ctx context.Context, uri string) (err error) {
 	}
 	if err != nil {
 		p.mu.Lock()
-		delete(p.told, "subscribe "+uri)
+		delete(p.requested, "subscribe "+uri)
 		p.mu.Unlock()
 	}
 	return err
@@ -122,20 +122,20 @@ func (p *process) listenToResource(ctx context.Context, uri string) error {
 
 // turnOnLogs asks for all, since each agent's own level is applied here.
 func (p *process) turnOnLogs(ctx context.Context) {
-	if !p.modern.Load() && p.catalogue().has("logging") && p.once("logs") {
+	if !p.modern.Load() && p.catalogue().has("logging") && p.markRequested("logs") {
 		_, _ = p.request(ctx, "logging/setLevel", object{{"level", `"debug"`}}) // a call does not fail for its logs
 	}
 }
 
 func (p *process) catalogue() *catalogue { return p.lists.Load() }
 
-// fetch returns a copy of c with the server's current lists of these kinds.
-func (p *process) fetch(ctx context.Context, c *catalogue, kinds ...string) (*catalogue, error) {
+// fetchLists returns a copy of c with the server's current lists of these kinds.
+func (p *process) fetchLists(ctx context.Context, c *catalogue, kinds ...string) (*catalogue, error) {
 	const mostPages = 1000
 	fresh := *c
 	fresh.Lists = map[string][]json.RawMessage{}
 	maps.Copy(fresh.Lists, c.Lists)
-	for method, key := range listKeys {
+	for method, key := range itemsKeyByMethod {
 		kind, _, _ := strings.Cut(method, "/")
 		if !slices.Contains(kinds, kind) || !c.has(kind) && kind != "tools" {
 			continue
@@ -143,7 +143,7 @@ func (p *process) fetch(ctx context.Context, c *catalogue, kinds ...string) (*ca
 		fresh.Lists[key] = nil
 		for page, cursor := 0, ""; page < mostPages; page++ {
 			result, err := p.request(ctx, method, object{}.with("cursor", cursor))
-			if errors.As(err, &refusal{}) && (!c.has("tools") || kind != "tools") { // many declare resources and have no templates
+			if errors.As(err, &serverError{}) && (!c.has("tools") || kind != "tools") { // many declare resources and have no templates
 				break
 			} else if err != nil {
 				return nil, err
@@ -169,18 +169,18 @@ func wellFormed(tool gjson.Result) bool {
 	return tool.Get("name").Str != "" && tool.Get("inputSchema.type").Str == "object" && (!output.Exists() || output.Get("type").Str == "object")
 }
 
-// refresh follows a list that changed while the server ran. That may come of
+// refreshList follows a list that changed while the server ran. That may come of
 // one agent's calls, so it never reaches the catalogue on disk.
-func (p *process) refresh(kind string) {
-	p.refreshing.Lock()
-	defer p.refreshing.Unlock()
+func (p *process) refreshList(kind string) {
+	p.listsMu.Lock()
+	defer p.listsMu.Unlock()
 	if p.catalogue() == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(p.life, startTimeout)
+	ctx, cancel := context.WithTimeout(p.lifetime, startTimeout)
 	defer cancel()
-	if fresh, err := p.fetch(ctx, p.catalogue(), kind); err == nil {
+	if fresh, err := p.fetchLists(ctx, p.catalogue(), kind); err == nil {
 		p.lists.Store(fresh)
-		p.eachLink(func(l *link) { l.announce(kind) })
+		p.eachLink(func(l *link) { l.announceListChanges(kind) })
 	}
 }

@@ -63,17 +63,17 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer context.AfterFunc(a.life, func() {
+	defer context.AfterFunc(a.lifetime, func() {
 		cancel()
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) // it may have stopped reading
 	})()
 	x := &exchange{g: g, link: l, w: w, session: r.Header.Get(sessionHeader), cancel: cancel}
-	x.offers = offersOf(x.session)
+	x.abilities = sessionAbilities(x.session)
 	switch r.Method {
 	case http.MethodPost:
-		x.post(ctx, r)
+		x.servePost(ctx, r)
 	case http.MethodGet:
-		x.serveStream(ctx, &stream{offers: x.offers, kinds: listKinds})
+		x.serveStream(ctx, &stream{abilities: x.abilities, kinds: listKinds})
 	case http.MethodDelete: // a session holds nothing
 		w.WriteHeader(http.StatusNoContent)
 	default:
@@ -83,23 +83,23 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // newSession puts all that a legacy session has to remember in its id, so that
 // it outlives the gateway.
-func newSession(o offers) string {
+func newSession(o abilities) string {
 	return fmt.Sprintf("%t-%t-%t-%s", o.elicitation, o.urlElicitation, o.sampling, state.NewID())
 }
 
-func offersOf(session string) offers {
+func sessionAbilities(session string) abilities {
 	parts := strings.Split(session+"--", "-")
-	return offers{parts[0] == "true", parts[1] == "true", parts[2] == "true"}
+	return abilities{parts[0] == "true", parts[1] == "true", parts[2] == "true"}
 }
 
 // exchange is one HTTP request from an agent.
 type exchange struct {
-	g       *Gateway
-	link    *link
-	w       http.ResponseWriter
-	cancel  context.CancelFunc
-	session string
-	offers  offers
+	g         *Gateway
+	link      *link
+	w         http.ResponseWriter
+	cancel    context.CancelFunc
+	session   string
+	abilities abilities
 
 	request message
 	params  object
@@ -108,7 +108,7 @@ type exchange struct {
 	streaming bool
 }
 
-func (x *exchange) post(ctx context.Context, r *http.Request) {
+func (x *exchange) servePost(ctx context.Context, r *http.Request) {
 	body, err := io.ReadAll(http.MaxBytesReader(x.w, r.Body, largestMessage))
 	if err != nil {
 		http.Error(x.w, fmt.Sprintf("a message may have %d MiB", largestMessage>>20), http.StatusRequestEntityTooLarge)
@@ -121,7 +121,7 @@ func (x *exchange) post(ctx context.Context, r *http.Request) {
 	}
 	x.request, x.params = m, parseObject(m.params)
 	if m.method == "" || m.id == "" {
-		x.accept()
+		x.acceptWithoutReply()
 		return
 	}
 	meta := x.params.child("_meta")
@@ -132,7 +132,7 @@ func (x *exchange) post(ctx context.Context, r *http.Request) {
 		x.finish(http.StatusBadRequest, message{id: m.id, failure: refusal.with("data", data.String()).String()})
 		return
 	case version == modernVersion:
-		x.modern, x.offers = true, parseOffers(meta.child(metaCapabilities))
+		x.modern, x.abilities = true, parseAbilities(meta.child(metaCapabilities))
 	}
 	key := x.session + m.id
 	x.locked(func() { x.link.cancels[key] = x.cancel })
@@ -146,12 +146,12 @@ func (x *exchange) locked(do func()) {
 	do()
 }
 
-// accept takes a notification, or the answer to a server's request.
-func (x *exchange) accept() {
+// acceptWithoutReply takes a notification, or the answer to a server's request.
+func (x *exchange) acceptWithoutReply() {
 	x.locked(func() {
 		l, m := x.link, x.request
-		if answered := l.asked[m.id]; answered != nil {
-			delete(l.asked, m.id)
+		if answered := l.questions[m.id]; answered != nil {
+			delete(l.questions, m.id)
 			answered(m)
 		} else if cancel := l.cancels[x.session+x.params.get("requestId")]; cancel != nil && m.method == "notifications/cancelled" {
 			cancel()

@@ -23,7 +23,7 @@ const (
 	metaServer       = metaPrefix + "serverInfo"
 	metaLogLevel     = metaPrefix + "logLevel"
 	metaSubscription = metaPrefix + "subscriptionId"
-	ownInfo          = `{"name":"coppice-gateway","version":"1"}`
+	gatewayInfo      = `{"name":"coppice-gateway","version":"1"}`
 
 	codeParse          = -32700
 	codeInvalidRequest = -32600

@@ -27,23 +27,23 @@ type process struct {
 	pid  int
 	// life ends when no more answers can come, and exited once the whole
 	// process group has gone.
-	life   context.Context
-	end    context.CancelFunc
-	exited chan struct{}
-	outbox chan string
-	stderr tail
+	lifetime context.Context
+	cancel   context.CancelFunc
+	exited   chan struct{}
+	outbox   chan string
+	stderr   stderrTail
 	// modern and offered are set by the handshake.
-	modern     atomic.Bool
-	offered    string
-	askedRoots atomic.Bool
-	lists      atomic.Pointer[catalogue]
-	refreshing sync.Mutex
+	modern             atomic.Bool
+	clientCapabilities string
+	askedRoots         atomic.Bool
+	lists              atomic.Pointer[catalogue]
+	listsMu            sync.Mutex
 
 	mu     sync.Mutex
 	lastID int64
 	calls  map[string]*call
 	// told holds the one-off requests that it has had: a log level, subscriptions.
-	told map[string]bool
+	requested map[string]bool
 }
 
 // call is a request that the server has not answered.
@@ -56,7 +56,7 @@ type call struct {
 	// call. When an agent stops reading they are dropped, and nobody waits.
 	events chan message
 	// abandoned is when the agent gave up. Guarded by process.mu.
-	abandoned time.Time
+	abandonedAt time.Time
 }
 
 func (g *Gateway) spawn(s *slot) (*process, error) {
@@ -67,7 +67,7 @@ func (g *Gateway) spawn(s *slot) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{g: g, slot: s, exited: make(chan struct{}), outbox: make(chan string, 64), calls: map[string]*call{}, told: map[string]bool{}}
+	p := &process{g: g, slot: s, exited: make(chan struct{}), outbox: make(chan string, 64), calls: map[string]*call{}, requested: map[string]bool{}}
 	cmd := proc.Command(context.Background(), s.dir, s.env, program, s.argv[1:]...)
 	cmd.Stderr, cmd.WaitDelay = &p.stderr, 100*time.Millisecond
 	stdin, err := cmd.StdinPipe()
@@ -82,20 +82,20 @@ func (g *Gateway) spawn(s *slot) (*process, error) {
 	defer theirs.Close()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if cmd.Stdout, err = theirs, g.life.Err(); err == nil {
+	if cmd.Stdout, err = theirs, g.lifetime.Err(); err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
 		return nil, errors.Join(err, stdout.Close())
 	}
 	p.pid = cmd.Process.Pid
-	p.life, p.end = context.WithCancel(g.life)
-	if err := g.reaper.watch(p.pid, true); err != nil {
+	p.lifetime, p.cancel = context.WithCancel(g.lifetime)
+	if err := g.reaper.setRunning(p.pid, true); err != nil {
 		g.log.Warn("a server would outlive a killed gateway", "server", s.name, "error", err)
 	}
 	go p.read(stdout)
 	go p.write(stdin)
-	g.busy.Go(func() { p.supervise(cmd.Wait, stdin, stdout) })
+	g.background.Go(func() { p.supervise(cmd.Wait, stdin, stdout) })
 	return p, nil
 }
 
@@ -107,7 +107,7 @@ func (p *process) supervise(wait func() error, stdin io.Closer, stdout *os.File)
 	go func() { _ = wait(); close(done) }()
 	select {
 	case <-done:
-	case <-p.life.Done():
+	case <-p.lifetime.Done():
 		_ = stdin.Close()
 	}
 	for _, next := range []struct {
@@ -122,23 +122,23 @@ func (p *process) supervise(wait func() error, stdin io.Closer, stdout *os.File)
 	}
 	<-done
 	_ = stdout.SetReadDeadline(time.Now().Add(100 * time.Millisecond)) // something outside the group may hold it
-	_ = p.g.reaper.watch(p.pid, false)
+	_ = p.g.reaper.setRunning(p.pid, false)
 	p.g.log.Info("ended", "server", p.slot.name, "pid", p.pid)
 }
 
 func (p *process) stop() {
-	p.end()
+	p.cancel()
 	<-p.exited
 }
 
 func (p *process) write(stdin io.Writer) {
 	for {
 		select {
-		case <-p.life.Done():
+		case <-p.lifetime.Done():
 			return
 		case line := <-p.outbox:
 			if _, err := io.WriteString(stdin, line+"\n"); err != nil {
-				p.end()
+				p.cancel()
 			}
 		}
 	}
@@ -147,22 +147,22 @@ func (p *process) write(stdin io.Writer) {
 func (p *process) send(ctx context.Context, m message) {
 	select {
 	case p.outbox <- m.String():
-	case <-p.life.Done():
+	case <-p.lifetime.Done():
 	case <-ctx.Done():
 	}
 }
 
-// post sends without ever holding up the caller.
-func (p *process) post(m message) {
+// sendWithoutWaiting sends without ever holding up the caller.
+func (p *process) sendWithoutWaiting(m message) {
 	select {
 	case p.outbox <- m.String():
 	default:
-		go p.send(p.life, m)
+		go p.send(p.lifetime, m)
 	}
 }
 
 func (p *process) read(stdout *os.File) {
-	defer p.end()
+	defer p.cancel()
 	defer stdout.Close()
 	lines := bufio.NewScanner(stdout)
 	lines.Buffer(nil, largestMessage)
@@ -191,9 +191,9 @@ func (p *process) deliverAnswer(m message) {
 	}
 }
 
-// open gives a request an id of ours, since agents' ids collide. It serves as
+// newCall gives a request an id of ours, since agents' ids collide. It serves as
 // the progress token too.
-func (p *process) open(l *link) *call {
+func (p *process) newCall(l *link) *call {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastID++
@@ -209,48 +209,48 @@ func (p *process) open(l *link) *call {
 func (p *process) abandon(c *call) {
 	p.mu.Lock()
 	open := p.calls[c.id] != nil
-	c.abandoned = time.Now()
+	c.abandonedAt = time.Now()
 	for id, other := range p.calls {
-		if other.forgotten() {
+		if other.expired() {
 			delete(p.calls, id)
 		}
 	}
 	p.mu.Unlock()
 	if open {
-		p.post(message{method: "notifications/cancelled", params: `{"requestId":` + c.id + "}"})
+		p.sendWithoutWaiting(message{method: "notifications/cancelled", params: `{"requestId":` + c.id + "}"})
 	}
 }
 
-func (c *call) forgotten() bool {
-	return !c.abandoned.IsZero() && time.Since(c.abandoned) > time.Minute
+func (c *call) expired() bool {
+	return !c.abandonedAt.IsZero() && time.Since(c.abandonedAt) > time.Minute
 }
 
-// stamp adds what a modern server wants with each request.
-func (p *process) stamp(params object) object {
+// withModernMeta adds what a modern server wants with each request.
+func (p *process) withModernMeta(params object) object {
 	if !p.modern.Load() {
 		return params
 	}
 	return params.withMeta(func(meta object) object {
-		return meta.with(metaVersion, quote(modernVersion)).with(metaClient, ownInfo).with(metaCapabilities, cmp.Or(meta.get(metaCapabilities), p.offered))
+		return meta.with(metaVersion, quote(modernVersion)).with(metaClient, gatewayInfo).with(metaCapabilities, cmp.Or(meta.get(metaCapabilities), p.clientCapabilities))
 	})
 }
 
-// refusal is an error that the server answered with.
-type refusal struct{ raw string }
+// serverError is an error that the server answered with.
+type serverError struct{ raw string }
 
-func (r refusal) Error() string { return fmt.Sprintf("it answered %.200s", r.raw) }
+func (r serverError) Error() string { return fmt.Sprintf("it answered %.200s", r.raw) }
 
 // request makes a request of the gateway's own.
 func (p *process) request(ctx context.Context, method string, params object) (object, error) {
-	c := p.open(nil)
-	p.send(ctx, message{id: c.id, method: method, params: p.stamp(params).String()})
+	c := p.newCall(nil)
+	p.send(ctx, message{id: c.id, method: method, params: p.withModernMeta(params).String()})
 	select {
 	case m := <-c.answer:
 		if m.failure != "" {
-			return nil, refusal{m.failure}
+			return nil, serverError{m.failure}
 		}
 		return parseObject(m.result), nil
-	case <-p.life.Done():
+	case <-p.lifetime.Done():
 		return nil, errors.New("its process ended")
 	case <-ctx.Done():
 		p.abandon(c)
@@ -258,13 +258,13 @@ func (p *process) request(ctx context.Context, method string, params object) (ob
 	}
 }
 
-// tail keeps the end of a server's stderr, to explain a failed start.
-type tail struct {
+// stderrTail keeps the end of a server's stderr, to explain a failed start.
+type stderrTail struct {
 	mu   sync.Mutex
 	text []byte
 }
 
-func (t *tail) Write(data []byte) (int, error) {
+func (t *stderrTail) Write(data []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, data...)
@@ -272,7 +272,7 @@ func (t *tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (t *tail) suffix() string {
+func (t *stderrTail) suffix() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return strings.TrimSuffix(": "+strings.TrimSpace(string(t.text)), ": ")

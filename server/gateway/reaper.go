@@ -22,7 +22,7 @@ type reaper struct {
 	input  io.WriteCloser
 }
 
-func (r *reaper) watch(group int, running bool) error {
+func (r *reaper) setRunning(group int, running bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.groups = slices.DeleteFunc(r.groups, func(other int) bool { return other == group }); running {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// flight is a call on its way through a server.
-type flight struct {
+// relayedCall is a call on its way through a server.
+type relayedCall struct {
 	process *process
 	call    *call
 	release func()
@@ -22,9 +22,9 @@ func (x *exchange) relay(ctx context.Context) message {
 	} else if strings.HasPrefix(x.params.text("requestState"), parkedPrefix) {
 		return failure(codeInvalidParams, "that call has ended, and was not repeated")
 	}
-	p, release, err := x.g.acquire(ctx, x.link, x.offers)
+	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
-		return failed(err)
+		return failureFrom(err)
 	}
 	var subscribed []string
 	x.locked(func() { subscribed = slices.Collect(maps.Keys(x.link.subscribed)) })
@@ -34,7 +34,7 @@ func (x *exchange) relay(ctx context.Context) message {
 	if x.logLevel() != "" {
 		p.turnOnLogs(ctx)
 	}
-	return x.follow(ctx, flight{p, x.send(ctx, p, x.params), release})
+	return x.follow(ctx, relayedCall{p, x.send(ctx, p, x.params), release})
 }
 
 func (x *exchange) logLevel() (level string) {
@@ -46,7 +46,7 @@ func (x *exchange) logLevel() (level string) {
 }
 
 func (x *exchange) send(ctx context.Context, p *process, params object) *call {
-	c := p.open(x.link)
+	c := p.newCall(x.link)
 	params = params.withMeta(func(meta object) object {
 		if meta.get("progressToken") != "" {
 			meta = meta.with("progressToken", c.id)
@@ -58,12 +58,12 @@ func (x *exchange) send(ctx context.Context, p *process, params object) *call {
 		}
 		return meta
 	})
-	p.send(ctx, message{id: c.id, method: x.request.method, params: p.stamp(params).String()})
+	p.send(ctx, message{id: c.id, method: x.request.method, params: p.withModernMeta(params).String()})
 	return c
 }
 
 // follow relays a call's events until it is answered, cancelled or parked.
-func (x *exchange) follow(ctx context.Context, f flight) message {
+func (x *exchange) follow(ctx context.Context, f relayedCall) message {
 	const mostRounds = 20
 	for range mostRounds {
 		m, isParked := x.await(ctx, f)
@@ -76,22 +76,22 @@ func (x *exchange) follow(ctx context.Context, f flight) message {
 				f.call = x.send(ctx, f.process, params)
 				continue
 			}
-			m = failed(err)
+			m = failureFrom(err)
 		}
 		f.release()
-		return x.translate(f.process, m)
+		return x.translateResult(f.process, m)
 	}
 	f.process.abandon(f.call)
 	f.release()
 	return failure(codeInternal, "the server kept asking for input")
 }
 
-func (x *exchange) await(ctx context.Context, f flight) (m message, isParked bool) {
+func (x *exchange) await(ctx context.Context, f relayedCall) (m message, isParked bool) {
 	p, c := f.process, f.call
 	quiet := time.NewTicker(keepAlive)
 	defer quiet.Stop()
 	var questions []string
-	defer func() { x.dropQuestions(questions) }()
+	defer func() { x.failUnanswered(questions) }()
 	for {
 		select {
 		case m = <-c.answer:
@@ -100,45 +100,45 @@ func (x *exchange) await(ctx context.Context, f flight) (m message, isParked boo
 					x.forward(event)
 				}
 			}
-			x.g.succeeded(p.slot)
+			x.g.resetBackOff(p.slot)
 			return m, false
 		case event := <-c.events:
 			switch {
 			case event.id == "":
 				x.forward(event)
-			case !x.offers.answers(event.method):
-				p.post(failure(codeNoMethod, "the agent's client does not answer "+event.method).answering(event.id))
+			case !x.abilities.canAnswer(event.method):
+				p.sendWithoutWaiting(failure(codeNoMethod, "the agent's client does not answer "+event.method).answering(event.id))
 			case x.modern:
 				return x.park(f, event), true
 			default:
-				questions = append(questions, x.put(event, func(answer message) { p.post(answer.answering(event.id)) }))
+				questions = append(questions, x.askAgent(event, func(answer message) { p.sendWithoutWaiting(answer.answering(event.id)) }))
 			}
 		case <-quiet.C:
 			x.emit("")
 		case <-ctx.Done():
 			p.abandon(c)
 			return failure(codeInternal, "the call was cancelled"), false
-		case <-p.life.Done():
+		case <-p.lifetime.Done():
 			if len(c.answer) == 0 {
-				return failed(fmt.Errorf("%s: %w", p.slot.name, errExited)), false
+				return failureFrom(fmt.Errorf("%s: %w", p.slot.name, errExited)), false
 			}
 		}
 	}
 }
 
-// put asks a legacy agent a server's question, and returns the id that it has.
-func (x *exchange) put(question message, answered func(message)) string {
-	x.locked(func() { question = x.link.ask(question, answered) })
+// askAgent asks a legacy agent a server's question, and returns the id that it has.
+func (x *exchange) askAgent(question message, answered func(message)) string {
+	x.locked(func() { question = x.link.registerQuestion(question, answered) })
 	x.emit(question.String())
 	return question.id
 }
 
-// dropQuestions refuses those that the agent left unanswered.
-func (x *exchange) dropQuestions(ids []string) {
+// failUnanswered refuses those that the agent left unanswered.
+func (x *exchange) failUnanswered(ids []string) {
 	x.locked(func() {
 		for _, id := range ids {
-			if answered := x.link.asked[id]; answered != nil {
-				delete(x.link.asked, id)
+			if answered := x.link.questions[id]; answered != nil {
+				delete(x.link.questions, id)
 				answered(failure(codeInternal, "the call has ended"))
 			}
 		}

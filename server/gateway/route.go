@@ -9,26 +9,26 @@ import (
 	"github.com/coppice/coppice/roles"
 )
 
-// owner returns the newest live call, if all open calls are one agent's. A
+// attributableCall returns the newest live call, if all open calls are one agent's. A
 // legacy server does not say which call its request or log line is about.
-func (p *process) owner() (newest *call) {
+func (p *process) attributableCall() (newest *call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var only *link
 	for _, c := range p.calls {
-		if c.link == nil || c.forgotten() {
+		if c.link == nil || c.expired() {
 			continue
 		} else if only != nil && c.link != only {
 			return nil
 		}
-		if only = c.link; c.abandoned.IsZero() && (newest == nil || len(c.id) > len(newest.id) || len(c.id) == len(newest.id) && c.id > newest.id) {
+		if only = c.link; c.abandonedAt.IsZero() && (newest == nil || len(c.id) > len(newest.id) || len(c.id) == len(newest.id) && c.id > newest.id) {
 			newest = c
 		}
 	}
 	return newest
 }
 
-func offer(events chan message, m message) bool {
+func trySend(events chan message, m message) bool {
 	select {
 	case events <- m:
 		return true
@@ -40,31 +40,31 @@ func offer(events chan message, m message) bool {
 func (p *process) routeRequest(m message) {
 	switch m.method {
 	case "ping":
-		p.post(message{id: m.id, result: "{}"})
+		p.sendWithoutWaiting(message{id: m.id, result: "{}"})
 		return
 	case "roots/list":
-		p.post(message{id: m.id, result: p.slot.roots()})
+		p.sendWithoutWaiting(message{id: m.id, result: p.slot.rootsResult()})
 		p.askedRoots.Store(true)
 		return
 	}
-	if c := p.owner(); c != nil && offer(c.events, m) {
+	if c := p.attributableCall(); c != nil && trySend(c.events, m) {
 		return
 	}
 	asked := false
 	p.eachLink(func(l *link) {
 		for s := range l.streams {
-			if !asked && p.slot.scope == roles.ScopeSession && s.listen == "" && s.offers.answers(m.method) {
-				asked = offer(s.events, l.ask(m, func(answer message) { p.post(answer.answering(m.id)) }))
+			if !asked && p.slot.scope == roles.ScopeSession && s.listenID == "" && s.abilities.canAnswer(m.method) {
+				asked = trySend(s.events, l.registerQuestion(m, func(answer message) { p.sendWithoutWaiting(answer.answering(m.id)) }))
 			}
 		}
 	})
 	if !asked {
 		p.g.log.Info("refused", "server", p.slot.name, "method", m.method)
-		p.post(failure(codeInvalidRequest, "the gateway cannot tie this request to one agent").answering(m.id))
+		p.sendWithoutWaiting(failure(codeInvalidRequest, "the gateway cannot tie this request to one agent").answering(m.id))
 	}
 }
 
-func (s *slot) roots() string {
+func (s *slot) rootsResult() string {
 	if s.root == "" {
 		return `{"roots":[]}`
 	}
@@ -90,16 +90,16 @@ func (p *process) routeNotification(m message) {
 	case m.method == "notifications/progress":
 		p.mu.Lock()
 		if c := p.calls[params.get("progressToken")]; c != nil {
-			offer(c.events, m)
+			trySend(c.events, m)
 		}
 		p.mu.Unlock()
 	case isListChange && slices.Contains(listKinds, kind):
-		go p.refresh(kind)
+		go p.refreshList(kind)
 	case m.method == "notifications/resources/updated":
 		uri := params.text("uri")
 		p.eachLink(func(l *link) {
 			for s := range l.streams {
-				if (s.listen == "" && l.subscribed[uri] || slices.Contains(s.uris, uri)) && l.permit().whole() {
+				if (s.listenID == "" && l.subscribed[uri] || slices.Contains(s.uris, uri)) && l.permission().allowsWholeServer() {
 					s.notify(m)
 				}
 			}
@@ -109,12 +109,12 @@ func (p *process) routeNotification(m message) {
 		p.deliverAnswer(message{id: params.child("_meta").get(metaSubscription), result: m.params})
 	case m.method == "notifications/cancelled": // it names an id that no agent knows
 	default:
-		if c := p.owner(); c != nil {
-			offer(c.events, m)
+		if c := p.attributableCall(); c != nil {
+			trySend(c.events, m)
 		} else if p.slot.scope == roles.ScopeSession {
 			p.eachLink(func(l *link) {
 				for s := range l.streams {
-					if s.listen == "" && wantsLog(l.logLevel, m) {
+					if s.listenID == "" && wantsLog(l.logLevel, m) {
 						s.notify(m)
 					}
 				}
@@ -129,10 +129,10 @@ func wantsLog(least string, m message) bool {
 	return m.method != "notifications/message" || slices.Index(logLevels, parseObject(m.params).text("level")) >= slices.Index(logLevels, least)
 }
 
-// ask readies a server's request for a legacy agent, under an id that only
+// registerQuestion readies a server's request for a legacy agent, under an id that only
 // this link can answer. The caller holds Gateway.mu.
-func (l *link) ask(request message, answered func(message)) message {
+func (l *link) registerQuestion(request message, answered func(message)) message {
 	request.id = quote(state.NewID())
-	l.asked[request.id] = answered
+	l.questions[request.id] = answered
 	return request
 }

@@ -42,7 +42,7 @@ type slot struct {
 // where the expanded definitions are the same.
 func (g *Gateway) slotFor(l *link, agentEnv environ.Env) *slot {
 	a, server := l.agent, l.server
-	s := &slot{name: server.Name, scope: a.scopeOf(server.Name), dir: a.dir, root: a.dir, env: g.base}
+	s := &slot{name: server.Name, scope: a.scopeOf(server.Name), dir: a.dir, root: a.dir, env: g.baseEnv}
 	key := fmt.Sprintf("%q", []string{string(s.scope), server.Name, server.Fingerprint()})
 	switch s.scope {
 	case roles.ScopeShared:
@@ -69,18 +69,18 @@ func (g *Gateway) slotFor(l *link, agentEnv environ.Env) *slot {
 }
 
 func (s *slot) running() *process {
-	if s.process == nil || s.process.life.Err() != nil {
+	if s.process == nil || s.process.lifetime.Err() != nil {
 		return nil
 	}
 	return s.process
 }
 
-// unneeded reports whether a process with no call in flight should end: a
+// shouldStop reports whether a process with no call in flight should end: a
 // shared one that has been idle, or one whose grant is gone.
-func (s *slot) unneeded(idle time.Duration) bool {
+func (s *slot) shouldStop(idle time.Duration) bool {
 	wanted := false
 	for l := range s.links {
-		if !l.grantable || l.permit().anything() {
+		if !l.grantable || l.permission().allowsAnything() {
 			if wanted = true; len(l.subscribed) > 0 {
 				return false
 			}
@@ -91,7 +91,7 @@ func (s *slot) unneeded(idle time.Duration) bool {
 
 // acquire returns a link's process, started if need be, which is not reaped
 // until release is called.
-func (g *Gateway) acquire(ctx context.Context, l *link, offers offers) (p *process, release func(), err error) {
+func (g *Gateway) acquire(ctx context.Context, l *link, offers abilities) (p *process, release func(), err error) {
 	s := l.slot
 	g.mu.Lock()
 	s.calls++
@@ -110,7 +110,7 @@ func (g *Gateway) acquire(ctx context.Context, l *link, offers offers) (p *proce
 	return p, release, err
 }
 
-func (g *Gateway) startOnce(ctx context.Context, l *link, offers offers) (*process, error) {
+func (g *Gateway) startOnce(ctx context.Context, l *link, offers abilities) (*process, error) {
 	s := l.slot
 	select {
 	case s.starting <- struct{}{}:
@@ -134,14 +134,14 @@ func (g *Gateway) startOnce(ctx context.Context, l *link, offers offers) (*proce
 }
 
 // start starts a process of a link's server, and corrects the catalogue from it.
-func (g *Gateway) start(ctx context.Context, l *link, offers offers) (*process, error) {
+func (g *Gateway) start(ctx context.Context, l *link, offers abilities) (*process, error) {
 	s := l.slot
 	if err := g.backOff(ctx, s); err != nil {
 		return nil, err
 	}
 	p, err := g.spawn(s)
 	if err == nil {
-		if err = p.handshake(ctx, s.offered(offers)); err != nil {
+		if err = p.handshake(ctx, s.clientCapabilities(offers)); err != nil {
 			p.stop()
 			err = fmt.Errorf("%w%s", err, p.stderr.suffix())
 		}
@@ -153,7 +153,7 @@ func (g *Gateway) start(ctx context.Context, l *link, offers offers) (*process, 
 		return nil, fmt.Errorf("%s did not start: %w", s.name, err)
 	}
 	g.log.Info("started", "server", s.name, "scope", s.scope, "pid", p.pid)
-	g.correct(l, offers, p.catalogue())
+	g.updateCatalogue(l, offers, p.catalogue())
 	return p, nil
 }
 
@@ -175,28 +175,28 @@ func (g *Gateway) backOff(ctx context.Context, s *slot) error {
 	return pause.For(ctx, wait)
 }
 
-func (g *Gateway) succeeded(s *slot) {
+func (g *Gateway) resetBackOff(s *slot) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s.failures = 0
 }
 
-// offers are the requests that a client will answer.
-type offers struct{ elicitation, urlElicitation, sampling bool }
+// abilities are the requests that a client will answer.
+type abilities struct{ elicitation, urlElicitation, sampling bool }
 
-func parseOffers(capabilities object) offers {
-	return offers{capabilities.get("elicitation") != "", capabilities.child("elicitation").get("url") != "", capabilities.get("sampling") != ""}
+func parseAbilities(capabilities object) abilities {
+	return abilities{capabilities.get("elicitation") != "", capabilities.child("elicitation").get("url") != "", capabilities.get("sampling") != ""}
 }
 
-func (o offers) answers(method string) bool {
+func (o abilities) canAnswer(method string) bool {
 	return method == "elicitation/create" && o.elicitation || method == "sampling/createMessage" && o.sampling
 }
 
-// offered is the client capabilities that a server is told of. One that serves
+// clientCapabilities is the client capabilities that a server is told of. One that serves
 // several agents is offered what any might answer.
-func (s *slot) offered(o offers) string {
+func (s *slot) clientCapabilities(o abilities) string {
 	if s.scope != roles.ScopeSession {
-		o = offers{true, true, true}
+		o = abilities{true, true, true}
 	}
 	var all object
 	if o.urlElicitation {

@@ -13,21 +13,21 @@ import (
 // stream carries what a server says outside any call: on a legacy client's GET,
 // or a modern client's subscriptions/listen.
 type stream struct {
-	events chan message
-	offers offers
+	events    chan message
+	abilities abilities
 	// listen is the id of the modern request, and empty for a legacy stream.
-	listen string
+	listenID string
 	// kinds are the lists, and uris the resources, whose changes it wants.
 	kinds, uris []string
 }
 
 func (s *stream) notify(m message) {
-	m.params = parseObject(m.params).withMeta(func(meta object) object { return meta.with(metaSubscription, s.listen) }).String()
-	offer(s.events, m)
+	m.params = parseObject(m.params).withMeta(func(meta object) object { return meta.with(metaSubscription, s.listenID) }).String()
+	trySend(s.events, m)
 }
 
-// announce says that lists have changed. The caller holds Gateway.mu.
-func (l *link) announce(kinds ...string) {
+// announceListChanges says that lists have changed. The caller holds Gateway.mu.
+func (l *link) announceListChanges(kinds ...string) {
 	for s := range l.streams {
 		for _, kind := range kinds {
 			if slices.Contains(s.kinds, kind) {
@@ -59,9 +59,9 @@ func (x *exchange) serveStream(ctx context.Context, s *stream, first ...message)
 }
 
 // listen ends with no result, which tells the client to listen again.
-func (x *exchange) listen(ctx context.Context, p permit) message {
+func (x *exchange) listen(ctx context.Context, p permission) message {
 	wanted := x.params.child("notifications")
-	s := &stream{listen: x.request.id}
+	s := &stream{listenID: x.request.id}
 	var granted object
 	for _, kind := range listKinds {
 		if key := kind + "ListChanged"; wanted.get(key) == "true" {
@@ -69,7 +69,7 @@ func (x *exchange) listen(ctx context.Context, p permit) message {
 		}
 	}
 	for _, uri := range jsonc.Strings(gjson.Parse(wanted.get("resourceSubscriptions"))) {
-		if p.whole() && x.subscribe(ctx, uri) == nil {
+		if p.allowsWholeServer() && x.subscribe(ctx, uri) == nil {
 			s.uris = append(s.uris, uri)
 			granted = granted.with("resourceSubscriptions", string(jsonc.Marshal(s.uris)))
 		}
@@ -79,7 +79,7 @@ func (x *exchange) listen(ctx context.Context, p permit) message {
 }
 
 func (x *exchange) subscribe(ctx context.Context, uri string) error {
-	p, release, err := x.g.acquire(ctx, x.link, x.offers)
+	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
 		return err
 	}
