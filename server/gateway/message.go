@@ -2,20 +2,26 @@ package gateway
 
 import (
 	"encoding/json"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/tidwall/gjson"
-
-	"github.com/coppice/coppice/internal/jsonc"
 )
 
-const (
-	modernVersion = "2026-07-28"
-	// largestMessage leaves room for a 32 MiB result that is also given as text.
-	largestMessage = 128 << 20
+// modernVersion is the first version of the protocol's modern era. Versions
+// are dates, so they can be compared as strings.
+const modernVersion = "2026-07-28"
 
+// legacyVersions are the versions of the legacy era, newest first.
+var legacyVersions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
+
+// largestMessage leaves room for a 32 MiB result that is also given as text.
+const largestMessage = 128 << 20
+
+// gatewayInfo is how the gateway names itself, to servers and to clients.
+const gatewayInfo = `{"name":"coppice-gateway","version":"1"}`
+
+// These are the keys of _meta in which the modern era carries what the legacy
+// era keeps in a session.
+const (
 	metaPrefix       = "io.modelcontextprotocol/"
 	metaVersion      = metaPrefix + "protocolVersion"
 	metaCapabilities = metaPrefix + "clientCapabilities"
@@ -23,8 +29,10 @@ const (
 	metaServer       = metaPrefix + "serverInfo"
 	metaLogLevel     = metaPrefix + "logLevel"
 	metaSubscription = metaPrefix + "subscriptionId"
-	gatewayInfo      = `{"name":"coppice-gateway","version":"1"}`
+)
 
+// These are the error codes of JSON-RPC, and MCP's for an unsupported version.
+const (
 	codeParse          = -32700
 	codeInvalidRequest = -32600
 	codeNoMethod       = -32601
@@ -33,103 +41,74 @@ const (
 	codeBadVersion     = -32022
 )
 
-var legacyVersions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
-
-// object is a JSON object whose values stay the text that they arrived as.
-type object []member
-
-type member struct{ key, raw string }
-
-func parseObject(raw string) (o object) {
-	if value := gjson.Parse(raw); value.IsObject() {
-		value.ForEach(func(key, value gjson.Result) bool {
-			o = append(o, member{key.Str, value.Raw})
-			return true
-		})
-	}
-	return o
+// message is one JSON-RPC message. A request has a method and an id, a
+// notification has only a method, and an answer has only an id. Each field but
+// method is raw JSON, and "" means that it is absent.
+type message struct {
+	id      string
+	method  string
+	params  string
+	result  string
+	failure string // the "error" member
 }
 
-// get returns "" for a member that is not there.
-func (o object) get(key string) string {
-	for _, m := range slices.Backward(o) {
-		if m.key == key {
-			return m.raw
-		}
-	}
-	return ""
-}
-
-func (o object) text(key string) string  { return gjson.Parse(o.get(key)).Str }
-func (o object) child(key string) object { return parseObject(o.get(key)) }
-
-// without ignores case, as some servers' parsers do.
-func (o object) without(keys ...string) object {
-	return slices.DeleteFunc(slices.Clone(o), func(m member) bool {
-		return slices.ContainsFunc(keys, func(key string) bool { return strings.EqualFold(key, m.key) })
-	})
-}
-
-// with sets a member, or removes it if raw is "".
-func (o object) with(key, raw string) object {
-	if raw == "" {
-		return o.without(key)
-	}
-	return append(o.without(key), member{key, raw})
-}
-
-// withMeta changes _meta, and leaves it out if that makes it empty.
-func (o object) withMeta(change func(object) object) object {
-	if meta := change(o.child("_meta")); len(meta) > 0 {
-		return o.with("_meta", meta.String())
-	}
-	return o.without("_meta")
-}
-
-func (o object) String() string {
-	parts := []string{"{"}
-	for i, m := range o {
-		if i > 0 {
-			parts = append(parts, ",")
-		}
-		parts = append(parts, quote(m.key), ":", m.raw)
-	}
-	return strings.Join(append(parts, "}"), "")
-}
-
-func quote(text string) string { return string(jsonc.Marshal(text)) }
-
-// message is JSON-RPC. All but method is raw JSON, or "" where it is absent.
-type message struct{ id, method, params, result, failure string }
-
-// oneLine is safe on JSON, where a raw line break can only be space.
+// oneLine removes line breaks, since stdio and event streams both end a message
+// at one. It is safe on JSON, where a raw line break can only be white space.
 var oneLine = strings.NewReplacer("\n", " ", "\r", " ")
 
+// parseMessage reports false for anything but one JSON-RPC message.
 func parseMessage(data []byte) (m message, ok bool) {
 	if !json.Valid(data) {
-		return m, false
+		return message{}, false
 	}
 	o := parseObject(oneLine.Replace(string(data)))
-	m = message{o.get("id"), o.text("method"), o.get("params"), o.get("result"), o.get("error")}
+	m = message{
+		id:      o.get("id"),
+		method:  o.text("method"),
+		params:  o.get("params"),
+		result:  o.get("result"),
+		failure: o.get("error"),
+	}
 	if m.id == "null" {
 		m.id = ""
 	}
 	if m.failure == "null" {
 		m.failure = ""
 	}
-	return m, m.method != "" || m.id != "" && m.result+m.failure != ""
+	isAnswer := m.id != "" && m.hasOutcome()
+	return m, m.method != "" || isAnswer
 }
 
+// isRequest reports whether the sender of m waits for an answer.
+func (m message) isRequest() bool {
+	return m.method != "" && m.id != ""
+}
+
+// hasOutcome reports whether m carries a result or an error.
+func (m message) hasOutcome() bool {
+	return m.result != "" || m.failure != ""
+}
+
+// answering returns m as the answer to the request with this id.
+func (m message) answering(id string) message {
+	m.id = id
+	return m
+}
+
+// String returns the message as one line of JSON.
 func (m message) String() string {
-	o := object{{"jsonrpc", `"2.0"`}}.with("id", m.id).with("params", m.params).with("result", m.result).with("error", m.failure)
+	o := objectOf("jsonrpc", `"2.0"`).
+		with("id", m.id).
+		with("params", m.params).
+		with("result", m.result).
+		with("error", m.failure)
 	if m.method != "" {
 		o = o.with("method", quote(m.method))
 	}
 	return o.String()
 }
 
+// failure returns an error answer that has no id yet.
 func failure(code int, text string) message {
 	return message{failure: `{"code":` + strconv.Itoa(code) + `,"message":` + quote(text) + "}"}
 }
-
-func (m message) answering(id string) message { m.id = id; return m }

@@ -20,20 +20,38 @@ import (
 // carries on from the same files.
 type registry string
 
+// record is the content of one agent's file.
 type record struct {
 	workspace.Registration
+	// Process is the agent's. The registration ends when that process does.
 	Process proc.ID `json:"process"`
-	Secret  string  `json:"secret"`
+	// Secret is the part of the agent's token that follows its id.
+	Secret string `json:"secret"`
 }
 
+// path returns a path inside the directory.
 func (r registry) path(parts ...string) string {
 	return filepath.Join(append([]string{string(r)}, parts...)...)
 }
-func (r registry) file(id string) string { return r.path("agents", id+".json") }
-func (r registry) ids() []string         { return state.Names(r.path("agents"), ".json") }
 
-func validID(id string) bool { return id != "" && !strings.ContainsAny(id, "./\x00") }
+// file returns the path of an agent's record.
+func (r registry) file(id string) string {
+	return r.path("agents", id+".json")
+}
 
+// ids lists the agents that have a record, whether or not they still run.
+func (r registry) ids() []string {
+	return state.Names(r.path("agents"), ".json")
+}
+
+// validID reports whether id can serve both as a file's name and as the part
+// of a token before the dot.
+func validID(id string) bool {
+	return id != "" && !strings.ContainsAny(id, "./\x00")
+}
+
+// put registers an agent and returns its token. An agent that is registered
+// again keeps its token, so that a spawner can hand it on to another process.
 func (r registry) put(agent workspace.Registration) (token string, err error) {
 	if !validID(agent.ID) {
 		return "", fault.Errorf(worktree.ErrInvalid, "%q is not fit for an agent's id", agent.ID)
@@ -44,13 +62,16 @@ func (r registry) put(agent workspace.Registration) (token string, err error) {
 	} else if err != nil {
 		return "", err
 	}
-	if rec.Process, err = proc.Identify(agent.PID); err != nil {
+	rec.Process, err = proc.Identify(agent.PID)
+	if err != nil {
 		return "", err
 	}
 	rec.Registration = agent
-	return agent.ID + "." + rec.Secret, state.Write(r.file(agent.ID), rec)
+	err = state.Write(r.file(agent.ID), rec)
+	return agent.ID + "." + rec.Secret, err
 }
 
+// remove deletes an agent's record, if it has one.
 func (r registry) remove(id string) error {
 	if !validID(id) {
 		return nil
@@ -58,15 +79,19 @@ func (r registry) remove(id string) error {
 	return os.RemoveAll(r.file(id))
 }
 
-// live returns an agent whose process still runs, and deletes one whose
-// process does not.
+// live returns the record of an agent whose process still runs, and deletes
+// the record of one whose process does not.
 func (r registry) live(id string) (rec record, ok bool) {
 	rec, err := state.Read[record](r.file(id))
-	if err != nil || rec.Process.Alive() {
-		return rec, err == nil
+	if err != nil {
+		return rec, false
 	}
-	// Its spawner may have handed it on and exited since the read.
-	if again, err := state.Read[record](r.file(id)); err == nil && again.Process != rec.Process {
+	if rec.Process.Alive() {
+		return rec, true
+	}
+	// Since the read, a spawner may have handed the agent on and then exited.
+	again, err := state.Read[record](r.file(id))
+	if err == nil && again.Process != rec.Process {
 		return r.live(id)
 	}
 	_ = r.remove(id)
