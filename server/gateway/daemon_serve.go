@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	mathrand "math/rand/v2"
 	"net"
@@ -21,89 +20,128 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
+const (
+	// predecessorTimeout is how long a new daemon waits for one that is still
+	// shutting down to give up its lock.
+	predecessorTimeout = 3 * time.Second
+	// readHeaderTimeout drops a connection that never finishes its headers.
+	readHeaderTimeout = 10 * time.Second
+
+	// The daemon picks one of portCount ports from firstPort up. They lie below
+	// the worktrees' ports and those that the kernel hands out.
+	firstPort = 10000
+	portCount = 10000
+	// portRetries is how many other ports it tries if the first is taken.
+	portRetries = 20
+)
+
 // Serve runs the daemon in this process until ctx is done, as a service
 // manager would have it.
 func (d *Daemon) Serve(ctx context.Context) error {
-	waiting, cancel := context.WithTimeout(ctx, 3*time.Second) // for one that is on its way out
+	waiting, cancel := context.WithTimeout(ctx, predecessorTimeout)
 	defer cancel()
 	unlock, err := state.Lock(waiting, d.registry.path("daemon.lock"))
 	if errors.Is(err, context.DeadlineExceeded) {
 		return ErrRunning
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unlock()
-	listener, at, err := d.listen()
+
+	listener, addr, err := d.listen()
 	if err != nil {
 		return err
 	}
 	opts := d.opts
 	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.NewJSONHandler(&logFile{path: d.registry.path("gateway.log")}, nil))
+		file := &logFile{path: d.registry.path("gateway.log")}
+		opts.Logger = slog.New(slog.NewJSONHandler(file, nil))
 	}
-	g := New(at.url(), &opts)
+	g := New(addr.url(), &opts)
 	defer g.Close()
+
 	mux := http.NewServeMux()
 	mux.Handle("/", g)
-	mux.HandleFunc("/admin/status", func(w http.ResponseWriter, r *http.Request) {
-		if !fromThisMachine(r) || subtle.ConstantTimeCompare([]byte(bearer(r)), []byte(at.Admin)) != 1 {
+	mux.Handle(adminPath, statusHandler(g, addr.Admin))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: readHeaderTimeout}
+	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stopWatching()
+	err = server.Serve(listener)
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// statusHandler answers [Daemon.requestStatus].
+func statusHandler(g *Gateway, adminToken string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		isAdmin := subtle.ConstantTimeCompare([]byte(bearer(r)), []byte(adminToken)) == 1
+		if !fromThisMachine(r) || !isAdmin {
 			http.Error(w, "this needs the admin token", http.StatusForbidden)
 			return
-		} else if r.Method == http.MethodPost {
+		}
+		if r.Method == http.MethodPost {
 			g.sweep().Wait()
 		}
 		_ = json.NewEncoder(w).Encode(g.Status())
-	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
 	}
-	return nil
 }
 
-// listen keeps the port for as long as any agent has it in its config.
-func (d *Daemon) listen() (listener net.Listener, at address, err error) {
-	if at, err = d.address(); err != nil {
-		return nil, at, err
-	}
-	inUse := slices.ContainsFunc(d.registry.ids(), func(id string) bool { _, live := d.registry.live(id); return live })
-	for attempt := 0; listener == nil; attempt++ {
-		if at.Port == 0 || attempt > 0 { // below the worktrees' ports and the kernel's own
-			at.Port, inUse = 10000+mathrand.IntN(10000), false
-		}
-		if listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", at.Port)); err != nil && (inUse || attempt == 20) {
-			return nil, at, fault.Hint(fault.Errorf(ErrNotStarted, "running agents need port %d: %w", at.Port, err), "Free the port, or stop those agents.")
-		}
-	}
-	at.Admin = rand.Text()
-	if at.Process, err = proc.Identify(os.Getpid()); err == nil {
-		err = state.Write(d.registry.path("address.json"), at)
-	}
+// listen opens the daemon's port and stores its address.
+func (d *Daemon) listen() (net.Listener, address, error) {
+	previous, err := d.address()
 	if err != nil {
-		return nil, at, errors.Join(err, listener.Close())
+		return nil, address{}, err
 	}
-	return listener, at, nil
+	listener, port, err := d.openPort(previous.Port)
+	if err != nil {
+		return nil, address{}, err
+	}
+	addr, err := d.storeAddress(port)
+	if err != nil {
+		return nil, address{}, errors.Join(err, listener.Close())
+	}
+	return listener, addr, nil
 }
 
-// logFile keeps the current 10 MiB and the 10 MiB before. The log's handler
-// writes one record at a time.
-type logFile struct {
-	path string
-	file *os.File
-	size int64
-}
-
-func (l *logFile) Write(record []byte) (n int, err error) {
-	if l.size > 10<<20 {
-		_, l.file, l.size = errors.Join(l.file.Close(), os.Rename(l.path, l.path+".1")), nil, 0
+// openPort listens on the previous port, or else on a random one. Running
+// agents have the previous port in their config, so it does not move to
+// another while any of them runs. Zero means that there is no previous port.
+func (d *Daemon) openPort(previous int) (net.Listener, int, error) {
+	agentsRun := slices.ContainsFunc(d.registry.ids(), func(id string) bool {
+		_, live := d.registry.live(id)
+		return live
+	})
+	mustKeepPort := previous != 0 && agentsRun
+	port := previous
+	if port == 0 {
+		port = randomPort()
 	}
-	if l.file == nil {
-		if l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-			return 0, err
+	for retries := 0; ; retries++ {
+		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+		if err == nil {
+			return listener, port, nil
 		}
-		l.size, _ = l.file.Seek(0, io.SeekEnd)
+		if mustKeepPort || retries == portRetries {
+			taken := fault.Errorf(ErrNotStarted, "running agents need port %d: %w", port, err)
+			return nil, 0, fault.Hint(taken, "Free the port, or stop those agents.")
+		}
+		port = randomPort()
 	}
-	l.size += int64(len(record))
-	return l.file.Write(record)
+}
+
+func randomPort() int {
+	return firstPort + mathrand.IntN(portCount)
+}
+
+// storeAddress records that this process is the daemon, with a new admin token.
+func (d *Daemon) storeAddress(port int) (address, error) {
+	self, err := proc.Identify(os.Getpid())
+	if err != nil {
+		return address{}, err
+	}
+	addr := address{Port: port, Process: self, Admin: rand.Text()}
+	return addr, state.Write(d.registry.path("address.json"), addr)
 }
