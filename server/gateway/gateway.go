@@ -15,11 +15,31 @@
 // either side.
 package gateway
 
+// These terms are used throughout the package.
+//
+// The protocol has two eras. In the legacy era a client opens a session with
+// initialize, and a server can send it requests. In the modern era there are
+// no sessions: each request carries the client's version and capabilities, and
+// a server that needs input says so in its result. A question is a server's
+// request for input (elicitation or sampling), in either era.
+//
+// An agent has one link for each of its servers. A link points to a slot,
+// which several links share if the server's scope allows it. A slot holds at
+// most one process. A catalogue is what a server said about itself, which is
+// kept so that a client can connect and list tools while no process runs.
+//
+// An exchange is one HTTP request from an agent. It goes from ServeHTTP to
+// exchange.answer, and on to exchange.relay if it needs the server. What the
+// server writes comes back through process.read.
+//
+// Locks are taken in this order: slot.starting, process.listsMu, Gateway.mu,
+// reaper.mu. process.mu may be taken under the first two, and is never held
+// together with the last two.
+
 import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,12 +70,17 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// defaultIdleTimeout is what a zero Options.IdleTimeout means.
+const defaultIdleTimeout = 5 * time.Minute
+
 // baseVariables are all that a server shared between agents inherits.
 var baseVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME",
 	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
 }
 
+// baseEnv keeps only the baseVariables of env, so that one agent's secrets do
+// not reach a process that serves others.
 func baseEnv(env environ.Env) environ.Env {
 	base := environ.Env{}
 	for _, name := range baseVariables {
@@ -71,20 +96,25 @@ type Gateway struct {
 	url         string
 	registry    registry
 	idleTimeout time.Duration
-	baseEnv     environ.Env
-	log         *slog.Logger
-	reaper      reaper
-	// life ends with Close, and busy counts what Close waits for.
-	lifetime   context.Context
-	cancel     context.CancelFunc
+	// baseEnv is the environment of servers that agents share.
+	baseEnv environ.Env
+	log     *slog.Logger
+	reaper  reaper
+	// lifetime is cancelled by Close, which ends every agent and process.
+	lifetime context.Context
+	cancel   context.CancelFunc
+	// background counts the goroutines that Close waits for.
 	background sync.WaitGroup
-
-	// mu guards these maps, and what agents, links and slots say that it guards.
-	mu          sync.Mutex
-	agents      map[string]*agent
-	slots       map[string]*slot
-	catalogues  map[string]*catalogue
+	// cataloguing lets agents that need the same catalogue share one start.
 	cataloguing singleflight.Group
+
+	// mu guards these maps, and the fields of agent, link and slot that say so.
+	// It may be taken under slot.starting and process.listsMu. Only reaper.mu
+	// is taken under it.
+	mu         sync.Mutex
+	agents     map[string]*agent     // by id
+	slots      map[string]*slot      // by the key that slotFor makes
+	catalogues map[string]*catalogue // by a key from link.catalogueKeys
 }
 
 // New returns a gateway that agents reach at url, which must be on loopback.
@@ -92,10 +122,16 @@ type Gateway struct {
 func New(url string, opts *Options) *Gateway {
 	opts = cmp.Or(opts, &Options{})
 	env := environ.Or(opts.Env)
+	defaultDir := filepath.Join(env.CacheDir(), "coppice", "embedded-gateway")
 	g := &Gateway{
-		url: strings.TrimSuffix(url, "/"), registry: registry(cmp.Or(opts.Dir, filepath.Join(env.CacheDir(), "coppice", "embedded-gateway"))),
-		idleTimeout: cmp.Or(opts.IdleTimeout, 5*time.Minute), baseEnv: baseEnv(env), log: cmp.Or(opts.Logger, slog.Default()),
-		agents: map[string]*agent{}, slots: map[string]*slot{}, catalogues: map[string]*catalogue{},
+		url:         strings.TrimSuffix(url, "/"),
+		registry:    registry(cmp.Or(opts.Dir, defaultDir)),
+		idleTimeout: cmp.Or(opts.IdleTimeout, defaultIdleTimeout),
+		baseEnv:     baseEnv(env),
+		log:         cmp.Or(opts.Logger, slog.Default()),
+		agents:      map[string]*agent{},
+		slots:       map[string]*slot{},
+		catalogues:  map[string]*catalogue{},
 	}
 	g.lifetime, g.cancel = context.WithCancel(context.Background())
 	g.background.Go(g.watch)
@@ -118,6 +154,8 @@ func (g *Gateway) Release(_ context.Context, id string) error {
 // Close ends every server and stream. Agents stay registered, for the next
 // gateway at the same address.
 func (g *Gateway) Close() {
+	// A process starts under the lock, so it is either counted in background
+	// by now or finds that the gateway has closed.
 	g.mu.Lock()
 	g.cancel()
 	g.mu.Unlock()
@@ -145,64 +183,27 @@ type ServerStatus struct {
 
 // Status reports the agents and the running servers.
 func (g *Gateway) Status() Status {
-	status := Status{Running: true, URL: g.url, PID: os.Getpid(), Agents: len(g.registry.ids()), Servers: []ServerStatus{}}
+	status := Status{
+		Running: true,
+		URL:     g.url,
+		PID:     os.Getpid(),
+		Agents:  len(g.registry.ids()),
+		Servers: []ServerStatus{}, // [] in JSON, not null
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, s := range g.slots {
 		if p := s.running(); p != nil {
-			status.Servers = append(status.Servers, ServerStatus{s.name, s.scope, p.pid, s.calls})
+			status.Servers = append(status.Servers, ServerStatus{Name: s.name, Scope: s.scope, PID: p.pid, Calls: s.calls})
 		}
 	}
-	slices.SortFunc(status.Servers, func(a, b ServerStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.PID-b.PID) })
+	slices.SortFunc(status.Servers, byNameThenPID)
 	return status
 }
 
-// watch notices what happens outside any request: grants, and agents' deaths.
-func (g *Gateway) watch() {
-	const grantPoll, sweepEvery = 100 * time.Millisecond, 5
-	ticker := time.NewTicker(grantPoll)
-	defer ticker.Stop()
-	for tick := 0; ; tick++ {
-		if tick%sweepEvery == 0 {
-			g.sweep()
-		}
-		g.mu.Lock()
-		agents := slices.Collect(maps.Values(g.agents))
-		g.mu.Unlock()
-		for _, a := range agents {
-			g.announceGrants(a)
-		}
-		select {
-		case <-g.lifetime.Done():
-			return
-		case <-ticker.C:
-		}
+func byNameThenPID(a, b ServerStatus) int {
+	if a.Name != b.Name {
+		return cmp.Compare(a.Name, b.Name)
 	}
-}
-
-// sweep forgets agents that have gone, and stops the servers that nobody
-// needs. The result waits for those to end.
-func (g *Gateway) sweep() *sync.WaitGroup {
-	g.mu.Lock()
-	ids := slices.AppendSeq(g.registry.ids(), maps.Keys(g.agents))
-	g.mu.Unlock()
-	slices.Sort(ids)
-	for _, id := range slices.Compact(ids) {
-		g.liveAgent(id)
-	}
-	var stopping sync.WaitGroup
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for key, s := range g.slots {
-		// A session's server ends with its agent, also in the middle of a call.
-		orphaned := len(s.links) == 0 && (s.scope == roles.ScopeSession || s.calls == 0)
-		if p := s.running(); p != nil && (orphaned || s.calls == 0 && s.shouldStop(g.idleTimeout)) {
-			s.process = nil
-			stopping.Go(p.stop)
-		}
-		if orphaned && s.calls == 0 {
-			delete(g.slots, key)
-		}
-	}
-	return &stopping
+	return cmp.Compare(a.PID, b.PID)
 }
