@@ -8,72 +8,110 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/roles"
 )
 
-func supportedVersions() string {
-	return string(jsonc.Marshal(append([]string{modernVersion}, legacyVersions...)))
-}
+// ungrantedCapabilities are declared for a server that has not been granted
+// yet. It must not be started to find out, and a client reads capabilities only
+// once, so they cover all that it may turn out to have.
+const ungrantedCapabilities = `{"prompts":{},"resources":{"subscribe":true},"logging":{},"completions":{}}`
 
-// answer settles a request. All that a client does before its first call is
-// answered here, with no server running.
+// answer returns the answer to the agent's request, without its id. All that a
+// client does before its first call is answered here, with no server running.
 func (x *exchange) answer(ctx context.Context) message {
-	p, method := x.link.permission(), x.request.method
-	switch {
-	case method == "initialize", method == "server/discover":
-		return x.greet(ctx, p)
-	case itemsKeyByMethod[method] != "":
+	p := x.link.permission()
+	if _, isList := itemsKeyByMethod[x.request.method]; isList {
 		return x.list(ctx, p)
-	case method == "subscriptions/listen":
+	}
+	switch x.request.method {
+	case "initialize":
+		return x.initialize(ctx, p)
+	case "server/discover":
+		return x.discover(ctx, p)
+	case "subscriptions/listen":
 		return x.listen(ctx, p)
-	case method == "logging/setLevel":
+	case "logging/setLevel":
 		x.locked(func() { x.link.logLevel = x.params.text("level") })
 		return x.result(nil)
-	case method == "resources/unsubscribe":
+	case "resources/unsubscribe":
 		x.locked(func() { delete(x.link.subscribed, x.params.text("uri")) })
 		return x.result(nil)
-	case method == "ping":
+	case "ping":
 		return x.result(nil)
+	default:
+		return x.callIfAllowed(ctx, p)
 	}
-	tool := ""
-	if method == "tools/call" {
-		// Written once, so that the server cannot read another name than we did.
-		if tool = x.params.text("name"); tool == "" {
+}
+
+// callIfAllowed checks a request that needs the server against the agent's
+// role, passes it on, and logs the outcome.
+func (x *exchange) callIfAllowed(ctx context.Context, p permission) message {
+	tool := "" // Any request but a tool call needs the whole server.
+	if x.request.method == "tools/call" {
+		tool = x.params.text("name")
+		if tool == "" {
 			return failure(codeInvalidParams, "a call needs a tool's name")
 		}
+		// The request may have several names. Only the one that is checked is kept,
+		// so that the server cannot read another.
 		x.params = x.params.with("name", quote(tool))
 	}
-	a, began := x.link.agent, time.Now()
-	record := []any{"agent", a.id, "role", a.policy.Agent.Role, "worktree", a.dir, "server", x.link.server.Name, "method", method, "tool", tool}
-	if d := p.decide(tool); !d.Allowed {
-		x.g.log.Info("denied", append(record, "reason", d.Reason)...)
-		if d.Grantable {
-			d.Reason += ". It can be granted: ask the orchestrator for it, then try again."
-		}
-		if tool == "" {
-			return failure(codeInvalidRequest, "Blocked: "+d.Reason)
-		}
-		return x.result(object{{"isError", "true"}, {"content", `[{"type":"text","text":` + quote("Blocked: "+d.Reason) + "}]"}})
+	began := time.Now()
+	a := x.link.agent
+	logAttrs := []any{
+		"agent", a.id,
+		"role", a.policy.Agent.Role,
+		"worktree", a.dir,
+		"server", x.link.server.Name,
+		"method", x.request.method,
+		"tool", tool,
 	}
-	var m message
-	if method != "resources/subscribe" {
-		m = x.relay(ctx)
-	} else if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
-		m = failureFrom(err)
-	} else {
-		m = x.result(nil)
+	decision := p.decide(tool)
+	if !decision.Allowed {
+		x.g.log.Info("denied", append(logAttrs, "reason", decision.Reason)...)
+		return x.blocked(tool, decision)
 	}
-	x.g.log.Info("call", append(record, "ok", m.failure == "", "took", time.Since(began))...)
+	m := x.callServer(ctx)
+	x.g.log.Info("call", append(logAttrs, "ok", m.failure == "", "took", time.Since(began))...)
 	return m
 }
 
+// blocked returns the answer to a request that the role denies. A tool call
+// gets a failed result in place of an error, so that the model reads the reason.
+func (x *exchange) blocked(tool string, decision roles.Decision) message {
+	text := "Blocked: " + decision.Reason
+	if decision.Grantable {
+		text += ". It can be granted: ask the orchestrator for it, then try again."
+	}
+	if tool == "" {
+		return failure(codeInvalidRequest, text)
+	}
+	content := `[{"type":"text","text":` + quote(text) + "}]"
+	return x.result(objectOf("isError", "true").with("content", content))
+}
+
+// callServer carries out a request that is allowed. A subscription is not
+// simply relayed, because the gateway keeps it for the agent.
+func (x *exchange) callServer(ctx context.Context) message {
+	if x.request.method != "resources/subscribe" {
+		return x.relay(ctx)
+	}
+	if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
+		return failureFrom(err)
+	}
+	return x.result(nil)
+}
+
+// failureFrom turns an error into an answer. A server's own error is passed on
+// as it is.
 func failureFrom(err error) message {
-	if refused, ok := err.(serverError); ok { //nolint:errorlint // a wrapped one is a failed start, and not the answer
-		return message{failure: refused.raw}
+	if answered, ok := err.(serverError); ok { //nolint:errorlint // A wrapped one explains a failed start, and does not answer this request.
+		return message{failure: answered.raw}
 	}
 	return failure(codeInternal, err.Error())
 }
 
+// result returns a result of the gateway's own, in the form of the client's era.
 func (x *exchange) result(o object) message {
 	if x.modern {
 		o = o.with("resultType", `"complete"`)
@@ -81,7 +119,8 @@ func (x *exchange) result(o object) message {
 	return message{result: o.String()}
 }
 
-// markPrivate marks a result that depends on who asks, and may change at any time.
+// markPrivate tells a modern client not to cache or share a result, because it
+// depends on who asks and may change at any time.
 func (x *exchange) markPrivate(o object) object {
 	if !x.modern {
 		return o
@@ -89,52 +128,91 @@ func (x *exchange) markPrivate(o object) object {
 	return o.with("ttlMs", "0").with("cacheScope", `"private"`)
 }
 
-func (x *exchange) greet(ctx context.Context, p permission) message {
-	legacy := x.request.method == "initialize"
-	if legacy {
-		x.modern, x.abilities = false, parseAbilities(x.params.child("capabilities"))
-		x.w.Header().Set(sessionHeader, newSession(x.abilities))
-	} else if !x.modern {
+// initialize opens a session for a legacy client.
+func (x *exchange) initialize(ctx context.Context, p permission) message {
+	x.modern = false
+	x.abilities = parseAbilities(x.params.child("capabilities"))
+	x.w.Header().Set(sessionHeader, newSession(x.abilities))
+	greeting, info, err := x.describeServer(ctx, p)
+	if err != nil {
+		return failureFrom(err)
+	}
+	version := x.params.text("protocolVersion")
+	if !slices.Contains(legacyVersions, version) {
+		version = legacyVersions[0]
+	}
+	return x.result(greeting.with("protocolVersion", quote(version)).with("serverInfo", info))
+}
+
+// discover describes the server to a modern client.
+func (x *exchange) discover(ctx context.Context, p permission) message {
+	if !x.modern {
 		return failure(codeNoMethod, "server/discover needs the protocol version in _meta")
 	}
-	// A server that is not granted yet must not start, and may turn out to have anything.
-	c := &catalogue{Info: []byte(gatewayInfo), Capabilities: []byte(`{"prompts":{},"resources":{"subscribe":true},"logging":{},"completions":{}}`)}
+	greeting, info, err := x.describeServer(ctx, p)
+	if err != nil {
+		return failureFrom(err)
+	}
+	greeting = x.markPrivate(greeting).
+		with("supportedVersions", supportedVersions()).
+		with("_meta", objectOf(metaServer, info).String())
+	return x.result(greeting)
+}
+
+// describeServer returns the members that initialize and server/discover have
+// in common, and apart from them the server's info, which each puts elsewhere.
+func (x *exchange) describeServer(ctx context.Context, p permission) (greeting object, info string, err error) {
+	c := &catalogue{Info: []byte(gatewayInfo), Capabilities: []byte(ungrantedCapabilities)}
 	if p.allowsAnything() {
-		var err error
-		if c, err = x.g.catalogueOf(ctx, x.link, x.abilities); err != nil {
-			return failureFrom(err)
+		c, err = x.g.catalogueOf(ctx, x.link, x.abilities)
+		if err != nil {
+			return nil, "", err
 		}
 	}
+	greeting = objectOf("capabilities", capabilitiesThroughGateway(c).String())
+	if c.Instructions != "" {
+		greeting = greeting.with("instructions", quote(c.Instructions))
+	}
+	return greeting, string(c.Info), nil
+}
+
+// capabilitiesThroughGateway returns a server's capabilities as its client is
+// to see them. The gateway does not support tasks. Any list can change, whatever
+// the server says, because a grant changes it.
+func capabilitiesThroughGateway(c *catalogue) object {
 	capabilities := parseObject(string(c.Capabilities)).without("tasks")
 	for _, kind := range listKinds {
 		if kind == "tools" || c.has(kind) {
-			capabilities = capabilities.with(kind, capabilities.child(kind).with("listChanged", "true").String())
+			changeable := capabilities.child(kind).with("listChanged", "true")
+			capabilities = capabilities.with(kind, changeable.String())
 		}
 	}
-	hello := object{{"capabilities", capabilities.String()}}
-	if c.Instructions != "" {
-		hello = hello.with("instructions", quote(c.Instructions))
-	}
-	if !legacy {
-		return x.result(x.markPrivate(hello).with("supportedVersions", supportedVersions()).with("_meta", object{{metaServer, string(c.Info)}}.String()))
-	}
-	version := legacyVersions[max(slices.Index(legacyVersions, x.params.text("protocolVersion")), 0)]
-	return x.result(hello.with("protocolVersion", quote(version)).with("serverInfo", string(c.Info)))
+	return capabilities
 }
 
+// list answers a list request from the catalogue, on one page, with the items
+// that the agent may use.
 func (x *exchange) list(ctx context.Context, p permission) message {
 	key := itemsKeyByMethod[x.request.method]
+	isTools := key == "tools"
+	// Tools can be granted one by one. Prompts and resources need the whole server.
+	mayList := p.allowsWholeServer()
+	if isTools {
+		mayList = p.allowsAnything()
+	}
 	var items []string
-	if p.allowsWholeServer() || key == "tools" && p.allowsAnything() {
+	if mayList {
 		c, err := x.g.catalogueOf(ctx, x.link, x.abilities)
 		if err != nil {
 			return failureFrom(err)
 		}
 		for _, item := range c.Lists[key] {
-			if key != "tools" || p.decide(gjson.GetBytes(item, "name").Str).Allowed {
-				items = append(items, string(item))
+			if isTools && !p.decide(gjson.GetBytes(item, "name").Str).Allowed {
+				continue
 			}
+			items = append(items, string(item))
 		}
 	}
-	return x.result(x.markPrivate(object{{key, "[" + strings.Join(items, ",") + "]"}}))
+	array := "[" + strings.Join(items, ",") + "]"
+	return x.result(x.markPrivate(objectOf(key, array)))
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -14,32 +13,88 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-var (
-	listKinds = []string{"tools", "prompts", "resources"}
-	// listKeys are where each list method's result has its items.
-	itemsKeyByMethod = map[string]string{"tools/list": "tools", "prompts/list": "prompts", "resources/list": "resources", "resources/templates/list": "resourceTemplates"}
-)
-
 // catalogue is all that a client asks a server before its first call. It is
-// never changed once it is made.
+// never changed once it is made, so it can be read without a lock.
 type catalogue struct {
-	Capabilities json.RawMessage              `json:"capabilities"`
-	Info         json.RawMessage              `json:"serverInfo"`
-	Instructions string                       `json:"instructions,omitempty"`
-	Lists        map[string][]json.RawMessage `json:"lists"`
+	Capabilities json.RawMessage `json:"capabilities"`
+	Info         json.RawMessage `json:"serverInfo"`
+	Instructions string          `json:"instructions,omitempty"`
+	// Lists are by the keys in itemsKeyByMethod.
+	Lists map[string][]json.RawMessage `json:"lists"`
 }
 
+// has reports whether the server declares a capability.
 func (c *catalogue) has(capability string) bool {
 	return parseObject(string(c.Capabilities)).get(capability) != ""
 }
 
-// catalogueKeys are the key for the link's own worktree, then the project's.
-// Lists depend on what the client offers too.
-func (l *link) catalogueKeys(o abilities) [2]string {
-	key := func(dir string) string {
-		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(l.identity+l.slot.clientCapabilities(o)+dir)))
+// catalogueKeys returns the two keys under which a link's catalogue may be
+// stored: one for its worktree alone, and one for the whole project. Both
+// depend on the client's abilities, because some servers' lists do.
+func (l *link) catalogueKeys(client abilities) (worktreeKey, projectKey string) {
+	hash := func(text string) string {
+		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
 	}
-	return [2]string{key(l.agent.dir), key("")}
+	common := l.identity + l.slot.clientCapabilities(client)
+	return hash(common + l.agent.dir), hash(common)
+}
+
+// catalogueOf returns a link's catalogue. If the server has never been seen, it
+// is started just to be asked, once for all the agents that are waiting.
+func (g *Gateway) catalogueOf(ctx context.Context, l *link, client abilities) (*catalogue, error) {
+	// This may take more than one round, because the catalogue that another agent
+	// builds may turn out to hold for that agent's worktree alone.
+	for {
+		if c := g.knownCatalogue(l, client); c != nil {
+			return c, nil
+		}
+		_, projectKey := l.catalogueKeys(client)
+		built := g.cataloguing.DoChan(projectKey, func() (any, error) {
+			return nil, g.buildCatalogue(l, client)
+		})
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case result := <-built:
+			if result.Err != nil {
+				return nil, result.Err
+			}
+		}
+	}
+}
+
+// buildCatalogue starts a server, which stores its catalogue, and stops it
+// again. Several agents may be waiting, so no one request can cancel it.
+func (g *Gateway) buildCatalogue(l *link, client abilities) error {
+	if g.knownCatalogue(l, client) != nil {
+		return nil // Another build has finished since the caller looked.
+	}
+	p, err := g.start(g.lifetime, l, client)
+	if err != nil {
+		return err
+	}
+	g.resetBackOff(l.slot)
+	p.stop()
+	return nil
+}
+
+// knownCatalogue returns a link's catalogue without starting anything, or nil.
+// A running process is the best source, then the worktree's stored catalogue,
+// and then the project's.
+func (g *Gateway) knownCatalogue(l *link, client abilities) *catalogue {
+	if p := g.runningProcess(l.slot); p != nil {
+		return p.catalogue()
+	}
+	worktreeKey, projectKey := l.catalogueKeys(client)
+	for _, key := range []string{worktreeKey, projectKey} {
+		if c := g.storedCatalogue(key); c != nil {
+			g.mu.Lock()
+			l.catalogueKey = key
+			g.mu.Unlock()
+			return c
+		}
+	}
+	return nil
 }
 
 // storedCatalogue returns a catalogue from memory or from disk, or nil.
@@ -54,8 +109,9 @@ func (g *Gateway) storedCatalogue(key string) *catalogue {
 	if err != nil {
 		return nil
 	}
-	compact := jsonc.Marshal[json.RawMessage] // a message is one line
-	read.Capabilities, read.Info = compact(read.Capabilities), compact(read.Info)
+	// The file is indented, and a message must be one line.
+	read.Capabilities = compact(read.Capabilities)
+	read.Info = compact(read.Info)
 	for _, items := range read.Lists {
 		for i := range items {
 			items[i] = compact(items[i])
@@ -63,83 +119,60 @@ func (g *Gateway) storedCatalogue(key string) *catalogue {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.catalogues[key] = cmp.Or(g.catalogues[key], &read)
+	// A catalogue that was stored during the read is newer, so it stays.
+	if g.catalogues[key] == nil {
+		g.catalogues[key] = &read
+	}
 	return g.catalogues[key]
 }
 
-func (g *Gateway) knownCatalogue(l *link, o abilities) *catalogue {
-	g.mu.Lock()
-	p := l.slot.running()
-	g.mu.Unlock()
-	if p != nil {
-		return p.catalogue()
+// updateCatalogue stores what a server said at its start, and tells the agents
+// that were given something else.
+func (g *Gateway) updateCatalogue(l *link, client abilities, c *catalogue) {
+	text := jsonc.Marshal(c)
+	worktreeKey, projectKey := l.catalogueKeys(client)
+	key := projectKey
+	// Lists that name a worktree are that worktree's own. A worktree that has its
+	// own catalogue keeps it, since that is the one which is looked up first.
+	if mentionsDir(text, l.agent.dir) || g.storedCatalogue(worktreeKey) != nil {
+		key = worktreeKey
 	}
-	for _, key := range l.catalogueKeys(o) {
-		if c := g.storedCatalogue(key); c != nil {
-			g.mu.Lock()
-			l.catalogueKey = key
-			g.mu.Unlock()
-			return c
-		}
-	}
-	return nil
-}
-
-// catalogueOf starts a server that has never been seen just to ask it, once for
-// all the agents that are waiting, and stops it again.
-func (g *Gateway) catalogueOf(ctx context.Context, l *link, o abilities) (*catalogue, error) {
-	for {
-		if c := g.knownCatalogue(l, o); c != nil {
-			return c, nil
-		}
-		built := g.cataloguing.DoChan(l.catalogueKeys(o)[1], func() (any, error) {
-			if g.knownCatalogue(l, o) != nil {
-				return nil, nil
-			}
-			p, err := g.start(g.lifetime, l, o)
-			if err == nil {
-				g.resetBackOff(l.slot)
-				p.stop()
-			}
-			return nil, err
-		})
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case result := <-built:
-			if result.Err != nil {
-				return nil, result.Err
-			}
-		}
-	}
-}
-
-// updateCatalogue stores what a server said at its start, and tells the agents that
-// were given something else.
-func (g *Gateway) updateCatalogue(l *link, o abilities, c *catalogue) {
-	text, keys := jsonc.Marshal(c), l.catalogueKeys(o)
-	key := keys[1]
-	// Lists that name a worktree are that worktree's own.
-	if path := (&url.URL{Path: l.agent.dir}); bytes.Contains(text, []byte(path.Path)) || bytes.Contains(text, []byte(path.EscapedPath())) || g.storedCatalogue(keys[0]) != nil {
-		key = keys[0]
-	}
-	if before := g.storedCatalogue(key); before != nil && bytes.Equal(jsonc.Marshal(before), text) {
+	previous := g.storedCatalogue(key)
+	if previous != nil && bytes.Equal(jsonc.Marshal(previous), text) {
 		return
 	}
-	file := g.registry.path("catalogue", key+".json")
-	if _, err := state.Read[catalogue](file); !errors.Is(err, state.ErrNewer) {
-		if err := state.Write(file, c); err != nil {
-			g.log.Warn("the catalogue was not saved", "server", l.server.Name, "error", err)
-		}
+	if err := g.saveCatalogue(key, c); err != nil {
+		g.log.Warn("the catalogue was not saved", "server", l.server.Name, "error", err)
 	}
+
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.catalogues[key] = c
 	for _, a := range g.agents {
 		for _, other := range a.links {
-			if other.catalogueKey == key || other == l && l.catalogueKey != "" {
+			servedFromKey := other.catalogueKey == key
+			// The link that started the server may have been served from its other key.
+			starterWasServed := other == l && l.catalogueKey != ""
+			if servedFromKey || starterWasServed {
 				other.announceListChanges(listKinds...)
 			}
 		}
 	}
+}
+
+// mentionsDir reports whether text names a directory, plainly or as in a URL.
+func mentionsDir(text []byte, dir string) bool {
+	escaped := (&url.URL{Path: dir}).EscapedPath()
+	return bytes.Contains(text, []byte(dir)) || bytes.Contains(text, []byte(escaped))
+}
+
+// saveCatalogue writes a catalogue to disk. It leaves alone a file that a newer
+// version of Coppice wrote.
+func (g *Gateway) saveCatalogue(key string, c *catalogue) error {
+	file := g.registry.path("catalogue", key+".json")
+	_, err := state.Read[catalogue](file)
+	if errors.Is(err, state.ErrNewer) {
+		return nil
+	}
+	return state.Write(file, c)
 }

@@ -9,92 +9,153 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// translateResult touches a result only where the two sides differ in era.
+const (
+	// parkedPrefix tells a requestState of the gateway's from a modern server's.
+	parkedPrefix = "coppice-"
+	// parkedInputKey names the one input request that a parked call makes.
+	parkedInputKey = "answer"
+	// parkedTimeout is how long a parked call waits. It is long because a person
+	// may have to answer.
+	parkedTimeout = 30 * time.Minute
+)
+
+// translateResult puts a server's result in the form of the agent's era. Errors,
+// and results that pass between two legacy sides, stay as they are.
 func (x *exchange) translateResult(p *process, m message) message {
-	switch modern := p.modern.Load(); {
-	case m.failure != "", !modern && !x.modern:
+	switch {
+	case m.failure != "":
 		return m
-	case !x.modern:
+	case x.modern:
+		result := parseObject(m.result)
+		if x.request.method == "resources/read" {
+			result = x.markPrivate(result)
+		}
+		resultType := cmp.Or(result.get("resultType"), `"complete"`)
+		return message{result: result.with("resultType", resultType).String()}
+	case p.modern.Load():
 		result := parseObject(m.result).without("resultType", "ttlMs", "cacheScope")
-		return message{result: result.withMeta(func(meta object) object { return meta.without(metaServer) }).String()}
+		result = result.withMeta(func(meta object) object { return meta.without(metaServer) })
+		return message{result: result.String()}
+	default:
+		return m
 	}
-	result := parseObject(m.result)
-	if x.request.method == "resources/read" {
-		result = x.markPrivate(result)
-	}
-	return message{result: result.with("resultType", cmp.Or(result.get("resultType"), `"complete"`)).String()}
 }
 
-// parkedCall is a flight whose legacy server has asked a modern agent something.
-// That agent answers by making its request again.
+// parkedCall is a call whose legacy server has asked a modern agent a question.
+// A modern agent takes a question only as the result of its request, and
+// answers by making that request again. Meanwhile the call stays open at the
+// server, with no exchange to follow it.
 type parkedCall struct {
 	relayedCall
-	question    message
+	question message
+	// stopTimeout claims the call for an exchange. It returns false if it comes
+	// too late, and the call has been given up.
 	stopTimeout func() bool
 }
 
-const parkedPrefix = "coppice-"
-
-func (x *exchange) park(f relayedCall, question message) message {
-	const patience = 30 * time.Minute
-	key, l := parkedPrefix+state.NewID(), x.link
-	waiting, giveUp := context.WithTimeout(l.agent.lifetime, patience)
+// park sets a call aside, and returns the result that asks the agent the
+// question. The call is given up if the agent ends or takes too long.
+func (x *exchange) park(r relayedCall, question message) message {
+	requestState := parkedPrefix + state.NewID()
+	waiting, cancel := context.WithTimeout(x.link.agent.lifetime, parkedTimeout)
+	giveUp := func() {
+		x.locked(func() { delete(x.link.parked, requestState) })
+		r.process.sendWithoutWaiting(failure(codeInternal, "the agent did not answer").answering(question.id))
+		r.process.abandon(r.call)
+		r.release()
+	}
+	// Under the lock, giveUp cannot delete the entry before it has been added.
 	x.locked(func() {
-		stop := context.AfterFunc(waiting, func() {
-			x.locked(func() { delete(l.parked, key) })
-			f.process.sendWithoutWaiting(failure(codeInternal, "the agent did not answer").answering(question.id))
-			f.process.abandon(f.call)
-			f.release()
-		})
-		l.parked[key] = &parkedCall{f, question, func() bool { defer giveUp(); return stop() }}
+		preventGiveUp := context.AfterFunc(waiting, giveUp)
+		x.link.parked[requestState] = &parkedCall{
+			relayedCall: r,
+			question:    question,
+			stopTimeout: func() bool {
+				inTime := preventGiveUp()
+				cancel()
+				return inTime
+			},
+		}
 	})
-	request := object{{"method", quote(question.method)}, {"params", cmp.Or(question.params, "{}")}}
-	return message{result: object{
-		{"resultType", `"input_required"`}, {"requestState", quote(key)}, {"inputRequests", object{{"answer", request.String()}}.String()},
-	}.String()}
+	request := objectOf("method", quote(question.method)).with("params", cmp.Or(question.params, "{}"))
+	result := objectOf("resultType", `"input_required"`).
+		with("requestState", quote(requestState)).
+		with("inputRequests", objectOf(parkedInputKey, request.String()).String())
+	return message{result: result.String()}
 }
 
-func (x *exchange) resume() (f relayedCall, ok bool) {
-	var waiting *parkedCall
-	key := x.params.text("requestState")
+// resume finds the parked call that the request names, and gives its server the
+// agent's answer. It reports false if there is no such call.
+func (x *exchange) resume() (relayedCall, bool) {
+	requestState := x.params.text("requestState")
+	var parked *parkedCall
 	x.locked(func() {
-		waiting = x.link.parked[key]
-		delete(x.link.parked, key)
+		parked = x.link.parked[requestState]
+		delete(x.link.parked, requestState)
 	})
-	if waiting == nil || !waiting.stopTimeout() {
-		return f, false
+	if parked == nil {
+		return relayedCall{}, false
 	}
-	answer := message{result: x.params.child("inputResponses").get("answer")}
+	inTime := parked.stopTimeout()
+	if !inTime {
+		return relayedCall{}, false
+	}
+	answer := message{result: x.params.child("inputResponses").get(parkedInputKey)}
 	if answer.result == "" {
 		answer = failure(codeInternal, "the agent gave no answer")
 	}
-	waiting.process.sendWithoutWaiting(answer.answering(waiting.question.id))
-	return waiting.relayedCall, true
+	parked.process.sendWithoutWaiting(answer.answering(parked.question.id))
+	return parked.relayedCall, true
+}
+
+// mustGatherInput reports whether m is a modern server's request for input,
+// which the agent would not understand because it is of the legacy era.
+func (x *exchange) mustGatherInput(p *process, m message) bool {
+	if x.modern || !p.modern.Load() || m.failure != "" {
+		return false
+	}
+	return parseObject(m.result).text("resultType") == "input_required"
 }
 
 // gatherInput asks a legacy agent what a modern server needs, and returns the
-// parameters with which to carry the call on.
+// params with which to send the call again.
 func (x *exchange) gatherInput(ctx context.Context, p *process, result object) (object, error) {
-	var answers object
-	for _, asked := range result.child("inputRequests") {
-		request := parseObject(asked.raw)
-		answer, question := make(chan message, 1), message{method: request.text("method"), params: request.get("params")}
-		if question.method == "roots/list" {
-			answer <- message{result: p.slot.rootsResult()}
-		} else if x.abilities.canAnswer(question.method) {
-			defer x.failUnanswered([]string{x.askAgent(question, func(m message) { answer <- m })})
-		} else {
-			return nil, fmt.Errorf("the agent's client does not answer %s", question.method)
+	var responses object
+	for _, input := range result.child("inputRequests") {
+		request := parseObject(input.raw)
+		question := message{method: request.text("method"), params: request.get("params")}
+		response, err := x.inputFor(ctx, p, question)
+		if err != nil {
+			return nil, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case m := <-answer:
-			if m.failure != "" {
-				return nil, serverError{m.failure}
-			}
-			answers = append(answers, member{asked.key, m.result})
-		}
+		responses = append(responses, member{key: input.key, raw: response})
 	}
-	return x.params.with("inputResponses", answers.String()).with("requestState", result.get("requestState")), nil
+	params := x.params.
+		with("inputResponses", responses.String()).
+		with("requestState", result.get("requestState"))
+	return params, nil
+}
+
+// inputFor returns the raw result for one of a modern server's input requests.
+// The gateway knows the roots itself, and waits for the agent to answer the rest.
+func (x *exchange) inputFor(ctx context.Context, p *process, question message) (string, error) {
+	answers := make(chan message, 1)
+	switch {
+	case question.method == "roots/list":
+		answers <- message{result: p.slot.rootsResult()}
+	case x.abilities.canAnswer(question.method):
+		id := x.askAgent(question, func(answer message) { answers <- answer })
+		defer x.failUnanswered(id)
+	default:
+		return "", fmt.Errorf("the agent's client does not answer %s", question.method)
+	}
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case answer := <-answers:
+		if answer.failure != "" {
+			return "", serverError{raw: answer.failure}
+		}
+		return answer.result, nil
+	}
 }

@@ -3,13 +3,11 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,177 +15,115 @@ import (
 )
 
 const (
+	// sessionHeader carries a legacy client's session id.
 	sessionHeader = "Mcp-Session-Id"
-	// keepAlive is well within the time for which clients bear silence.
+	// keepAlive is how often something is written on a quiet response. It is well
+	// within the time for which clients bear silence.
 	keepAlive = 15 * time.Second
+	// lastWriteTimeout is how long a write may take once its agent has ended. The
+	// client may have stopped reading, and the write would then block for ever.
+	lastWriteTimeout = time.Second
 )
-
-func isLoopback(hostPort string) bool {
-	host, _, err := net.SplitHostPort(hostPort)
-	if err != nil {
-		host = strings.Trim(hostPort, "[]")
-	}
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
-}
-
-// fromThisMachine also keeps out web pages, which can reach loopback under a
-// name of their own.
-func fromThisMachine(r *http.Request) bool {
-	origin := r.Header.Get("Origin")
-	return isLoopback(r.RemoteAddr) && isLoopback(r.Host) && (origin == "" || origin == "http://"+r.Host)
-}
-
-func bearer(r *http.Request) string {
-	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-}
 
 // ServeHTTP serves the server that the path's last element names, to the agent
 // that the bearer token names.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !fromThisMachine(r) {
-		http.Error(w, "the gateway serves only programs on this machine", http.StatusForbidden)
-		return
-	}
-	a := g.authenticate(bearer(r))
-	if a == nil {
-		http.Error(w, "the token is missing, or its agent has ended", http.StatusUnauthorized)
-		return
-	}
-	name, _ := url.PathUnescape(path.Base(r.URL.EscapedPath()))
-	l := a.links[name]
+	l := g.authorize(w, r)
 	if l == nil {
-		g.log.Info("denied", "agent", a.id, "role", a.policy.Agent.Role, "server", name, "reason", "not one of the agent's servers")
-		http.Error(w, "this agent has no such server", http.StatusForbidden)
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer context.AfterFunc(a.lifetime, func() {
+	stopWatchingAgent := context.AfterFunc(l.agent.lifetime, func() {
 		cancel()
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) // it may have stopped reading
-	})()
-	x := &exchange{g: g, link: l, w: w, session: r.Header.Get(sessionHeader), cancel: cancel}
-	x.abilities = sessionAbilities(x.session)
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(lastWriteTimeout))
+	})
+	defer stopWatchingAgent()
+
+	session := r.Header.Get(sessionHeader)
+	x := &exchange{
+		g:         g,
+		link:      l,
+		w:         w,
+		cancel:    cancel,
+		session:   session,
+		abilities: sessionAbilities(session),
+	}
 	switch r.Method {
 	case http.MethodPost:
 		x.servePost(ctx, r)
 	case http.MethodGet:
 		x.serveStream(ctx, &stream{abilities: x.abilities, kinds: listKinds})
-	case http.MethodDelete: // a session holds nothing
+	case http.MethodDelete:
+		// The gateway keeps nothing for a session, so there is nothing to delete.
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		http.Error(w, "use POST or GET", http.StatusMethodNotAllowed)
 	}
 }
 
-// newSession puts all that a legacy session has to remember in its id, so that
-// it outlives the gateway.
-func newSession(o abilities) string {
-	return fmt.Sprintf("%t-%t-%t-%s", o.elicitation, o.urlElicitation, o.sampling, state.NewID())
+// authorize returns the link that a request is for. If the request may not use
+// one, it writes the refusal and returns nil.
+func (g *Gateway) authorize(w http.ResponseWriter, r *http.Request) *link {
+	if !fromThisMachine(r) {
+		http.Error(w, "the gateway serves only programs on this machine", http.StatusForbidden)
+		return nil
+	}
+	a := g.authenticate(bearer(r))
+	if a == nil {
+		http.Error(w, "the token is missing, or its agent has ended", http.StatusUnauthorized)
+		return nil
+	}
+	// The path is split before it is unescaped, since a name may have a slash.
+	name, _ := url.PathUnescape(path.Base(r.URL.EscapedPath()))
+	l := a.links[name]
+	if l == nil {
+		g.log.Info("denied", "agent", a.id, "role", a.policy.Agent.Role, "server", name, "reason", "not one of the agent's servers")
+		http.Error(w, "this agent has no such server", http.StatusForbidden)
+		return nil
+	}
+	return l
 }
 
-func sessionAbilities(session string) abilities {
-	parts := strings.Split(session+"--", "-")
-	return abilities{parts[0] == "true", parts[1] == "true", parts[2] == "true"}
+// fromThisMachine reports whether a local program sent the request. It checks
+// Host and Origin to keep out web pages, which can reach loopback under a name
+// of their own.
+func fromThisMachine(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	originAllowed := origin == "" || origin == "http://"+r.Host
+	return isLoopback(r.RemoteAddr) && isLoopback(r.Host) && originAllowed
 }
 
-// exchange is one HTTP request from an agent.
-type exchange struct {
-	g         *Gateway
-	link      *link
-	w         http.ResponseWriter
-	cancel    context.CancelFunc
-	session   string
-	abilities abilities
-
-	request message
-	params  object
-	modern  bool
-	// streaming is set once the answer has become an event stream.
-	streaming bool
-}
-
-func (x *exchange) servePost(ctx context.Context, r *http.Request) {
-	body, err := io.ReadAll(http.MaxBytesReader(x.w, r.Body, largestMessage))
+// isLoopback takes a host with or without a port.
+func isLoopback(hostPort string) bool {
+	host, _, err := net.SplitHostPort(hostPort)
 	if err != nil {
-		http.Error(x.w, fmt.Sprintf("a message may have %d MiB", largestMessage>>20), http.StatusRequestEntityTooLarge)
-		return
+		host = strings.Trim(hostPort, "[]")
 	}
-	m, ok := parseMessage(body)
-	if !ok {
-		x.finish(http.StatusBadRequest, failure(codeParse, "the body must be one JSON-RPC message").answering("null"))
-		return
+	if host == "localhost" {
+		return true
 	}
-	x.request, x.params = m, parseObject(m.params)
-	if m.method == "" || m.id == "" {
-		x.acceptWithoutReply()
-		return
-	}
-	meta := x.params.child("_meta")
-	switch version := meta.text(metaVersion); {
-	case version > modernVersion:
-		refusal := parseObject(failure(codeBadVersion, "unsupported protocol version").failure)
-		data := object{{"supported", supportedVersions()}, {"requested", quote(version)}}
-		x.finish(http.StatusBadRequest, message{id: m.id, failure: refusal.with("data", data.String()).String()})
-		return
-	case version == modernVersion:
-		x.modern, x.abilities = true, parseAbilities(meta.child(metaCapabilities))
-	}
-	key := x.session + m.id
-	x.locked(func() { x.link.cancels[key] = x.cancel })
-	defer x.locked(func() { delete(x.link.cancels, key) })
-	x.finish(http.StatusOK, x.answer(ctx).answering(m.id))
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback()
 }
 
-func (x *exchange) locked(do func()) {
-	x.g.mu.Lock()
-	defer x.g.mu.Unlock()
-	do()
+// bearer returns the request's token.
+func bearer(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
-// acceptWithoutReply takes a notification, or the answer to a server's request.
-func (x *exchange) acceptWithoutReply() {
-	x.locked(func() {
-		l, m := x.link, x.request
-		if answered := l.questions[m.id]; answered != nil {
-			delete(l.questions, m.id)
-			answered(m)
-		} else if cancel := l.cancels[x.session+x.params.get("requestId")]; cancel != nil && m.method == "notifications/cancelled" {
-			cancel()
-		}
-	})
-	x.w.WriteHeader(http.StatusAccepted)
+// newSession returns a session id for a legacy client. All that the session has
+// to remember is in the id itself, so that it outlives the gateway.
+func newSession(client abilities) string {
+	return fmt.Sprintf("%t-%t-%t-%s", client.elicitation, client.urlElicitation, client.sampling, state.NewID())
 }
 
-// emit writes an event, or with "" only keeps the connection alive.
-func (x *exchange) emit(data string) {
-	if !x.streaming {
-		x.streaming = true
-		x.w.Header().Set("Content-Type", "text/event-stream")
-		x.w.Header().Set("Cache-Control", "no-cache")
+// sessionAbilities reads back what newSession put in an id. A client that sends
+// no id has no abilities.
+func sessionAbilities(session string) abilities {
+	parts := strings.Split(session, "-")
+	isSet := func(i int) bool {
+		return i < len(parts) && parts[i] == "true"
 	}
-	if data == "" {
-		_, _ = io.WriteString(x.w, ": ok\n\n")
-	} else {
-		_, _ = io.WriteString(x.w, "event: message\ndata: "+data+"\n\n")
-	}
-	if http.NewResponseController(x.w).Flush() != nil {
-		x.cancel()
-	}
-}
-
-// finish answers in plain JSON where nothing came before, which is quicker.
-func (x *exchange) finish(status int, m message) {
-	text := m.String()
-	if x.streaming {
-		if m.result+m.failure != "" {
-			x.emit(text)
-		}
-		return
-	}
-	x.w.Header().Set("Content-Type", "application/json")
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(text)))
-	x.w.WriteHeader(status)
-	_, _ = io.WriteString(x.w, text)
+	return abilities{elicitation: isSet(0), urlElicitation: isSet(1), sampling: isSet(2)}
 }

@@ -2,13 +2,10 @@ package gateway
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,74 +15,105 @@ import (
 	"github.com/coppice/coppice/internal/proc"
 )
 
+const (
+	// outboxSize is how many messages can wait for a server to read its stdin.
+	outboxSize = 64
+	// exitGrace is how long a server has to exit once its stdin is closed, before
+	// it gets SIGTERM.
+	exitGrace = 500 * time.Millisecond
+	// terminateGrace is how long it has after SIGTERM, before it gets SIGKILL.
+	terminateGrace = 2 * time.Second
+	// drainTimeout is how long stdout and stderr are read after a server has
+	// ended. Something outside its process group may keep them open for ever.
+	drainTimeout = 100 * time.Millisecond
+	// stderrTailSize is how many bytes of a server's stderr are kept.
+	stderrTailSize = 1000
+)
+
 var errExited = errors.New("its process ended; the call was not repeated")
 
-// process is a running server and our end of its stdio.
+// process is a running server and the gateway's end of its stdio.
 type process struct {
 	g    *Gateway
 	slot *slot
 	pid  int
-	// life ends when no more answers can come, and exited once the whole
-	// process group has gone.
+	// lifetime ends when no more answers can come. Cancelling it stops the server.
 	lifetime context.Context
 	cancel   context.CancelFunc
-	exited   chan struct{}
-	outbox   chan string
-	stderr   stderrTail
-	// modern and offered are set by the handshake.
-	modern             atomic.Bool
-	clientCapabilities string
-	askedRoots         atomic.Bool
-	lists              atomic.Pointer[catalogue]
-	listsMu            sync.Mutex
+	// exited is closed once the whole process group has gone.
+	exited chan struct{}
+	// outbox holds the lines that wait to be written to stdin.
+	outbox chan string
+	stderr stderrTail
 
+	// modern is set by the handshake if the server is of the modern era.
+	modern atomic.Bool
+	// clientCapabilities is the JSON that the handshake gave the server.
+	clientCapabilities string
+	// askedRoots is set once the server has sent roots/list.
+	askedRoots atomic.Bool
+
+	// listsMu is held while lists are fetched and stored, so that an older fetch
+	// cannot overwrite a newer one. Readers of lists do not need it. It is taken
+	// before Gateway.mu and process.mu.
+	listsMu sync.Mutex
+	// lists is what this process offers now. It is nil until the handshake.
+	lists atomic.Pointer[catalogue]
+
+	// mu guards the fields below and each call's abandonedAt. It is never held
+	// together with Gateway.mu, and no other lock is taken under it.
 	mu     sync.Mutex
 	lastID int64
-	calls  map[string]*call
-	// told holds the one-off requests that it has had: a log level, subscriptions.
+	// calls are those that the server has not answered, by id.
+	calls map[string]*call
+	// requested holds what a process needs to be asked for only once: its logs,
+	// and each subscription.
 	requested map[string]bool
 }
 
-// call is a request that the server has not answered.
-type call struct {
-	id string
-	// link is nil for the gateway's own requests.
-	link   *link
-	answer chan message
-	// events are the server's notifications and requests that belong to this
-	// call. When an agent stops reading they are dropped, and nobody waits.
-	events chan message
-	// abandoned is when the agent gave up. Guarded by process.mu.
-	abandonedAt time.Time
-}
-
+// spawn starts a slot's program, and the goroutines that read from it, write to
+// it and see it end.
 func (g *Gateway) spawn(s *slot) (*process, error) {
 	if s.root == "" {
-		_ = os.MkdirAll(g.registry.path("shared"), 0o700) // the start fails without it
+		// A shared server runs in this directory. If it cannot be made, the start
+		// below reports that.
+		_ = os.MkdirAll(g.registry.path("shared"), 0o700)
 	}
 	program, err := s.env.LookPath(s.argv[0], s.dir)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{g: g, slot: s, exited: make(chan struct{}), outbox: make(chan string, 64), calls: map[string]*call{}, requested: map[string]bool{}}
+	p := &process{
+		g:         g,
+		slot:      s,
+		exited:    make(chan struct{}),
+		outbox:    make(chan string, outboxSize),
+		calls:     map[string]*call{},
+		requested: map[string]bool{},
+	}
 	cmd := proc.Command(context.Background(), s.dir, s.env, program, s.argv[1:]...)
-	cmd.Stderr, cmd.WaitDelay = &p.stderr, 100*time.Millisecond
+	cmd.Stderr = &p.stderr
+	cmd.WaitDelay = drainTimeout
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	// Our own pipe, since Wait would close its under the last answers.
-	stdout, theirs, err := os.Pipe()
+	// cmd.StdoutPipe will not do, because Wait would close that pipe before the
+	// server's last answers had been read.
+	stdout, serversEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
+	defer serversEnd.Close()
+	cmd.Stdout = serversEnd
+
+	// The lock keeps Close from coming between the check and background.Go.
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if cmd.Stdout, err = theirs, g.lifetime.Err(); err == nil {
-		err = cmd.Start()
+	if err := g.lifetime.Err(); err != nil { // A closed gateway starts nothing.
+		return nil, errors.Join(err, stdout.Close())
 	}
-	if err != nil {
+	if err := cmd.Start(); err != nil {
 		return nil, errors.Join(err, stdout.Close())
 	}
 	p.pid = cmd.Process.Pid
@@ -99,38 +127,48 @@ func (g *Gateway) spawn(s *slot) (*process, error) {
 	return p, nil
 }
 
-// supervise ends the whole process group, however the server ends: it is often
-// a wrapper such as npx.
+// supervise waits until the server exits or is told to stop. Either way it
+// signals the whole process group, because the program is often a wrapper such
+// as npx, whose children would live on.
 func (p *process) supervise(wait func() error, stdin io.Closer, stdout *os.File) {
 	defer close(p.exited)
-	done := make(chan struct{})
-	go func() { _ = wait(); close(done) }()
+	leaderExited := make(chan struct{})
+	go func() {
+		_ = wait()
+		close(leaderExited)
+	}()
 	select {
-	case <-done:
+	case <-leaderExited:
 	case <-p.lifetime.Done():
 		_ = stdin.Close()
 	}
-	for _, next := range []struct {
-		after  time.Duration
-		signal syscall.Signal
-	}{{500 * time.Millisecond, syscall.SIGTERM}, {2 * time.Second, syscall.SIGKILL}} {
-		select {
-		case <-done:
-		case <-time.After(next.after):
-		}
-		_ = syscall.Kill(-p.pid, next.signal)
-	}
-	<-done
-	_ = stdout.SetReadDeadline(time.Now().Add(100 * time.Millisecond)) // something outside the group may hold it
+	waitAtMost(exitGrace, leaderExited)
+	_ = syscall.Kill(-p.pid, syscall.SIGTERM)
+	waitAtMost(terminateGrace, leaderExited)
+	_ = syscall.Kill(-p.pid, syscall.SIGKILL)
+	<-leaderExited
+
+	_ = stdout.SetReadDeadline(time.Now().Add(drainTimeout))
 	_ = p.g.reaper.setRunning(p.pid, false)
 	p.g.log.Info("ended", "server", p.slot.name, "pid", p.pid)
 }
 
+// waitAtMost returns when done is closed or the limit has passed.
+func waitAtMost(limit time.Duration, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
+// stop ends the server, and returns once its process group has gone.
 func (p *process) stop() {
 	p.cancel()
 	<-p.exited
 }
 
+// write copies the outbox to the server's stdin. It is the only writer, so
+// lines never mix, and a server that stops reading blocks only this goroutine.
 func (p *process) write(stdin io.Writer) {
 	for {
 		select {
@@ -144,6 +182,8 @@ func (p *process) write(stdin io.Writer) {
 	}
 }
 
+// send queues a message for the server, and waits if the outbox is full. It
+// gives up when ctx or the process ends, which the caller sees for itself.
 func (p *process) send(ctx context.Context, m message) {
 	select {
 	case p.outbox <- m.String():
@@ -152,7 +192,8 @@ func (p *process) send(ctx context.Context, m message) {
 	}
 }
 
-// sendWithoutWaiting sends without ever holding up the caller.
+// sendWithoutWaiting is send for callers that must not block, because they
+// hold a lock or are reading the server's output.
 func (p *process) sendWithoutWaiting(m message) {
 	select {
 	case p.outbox <- m.String():
@@ -161,6 +202,8 @@ func (p *process) sendWithoutWaiting(m message) {
 	}
 }
 
+// read routes each message that the server writes, until its stdout ends.
+// Nothing that it calls waits for an agent, so a slow agent stalls no other.
 func (p *process) read(stdout *os.File) {
 	defer p.cancel()
 	defer stdout.Close()
@@ -181,99 +224,31 @@ func (p *process) read(stdout *os.File) {
 	}
 }
 
-// deliverAnswer hands an answer to the call that waits for it, if one does.
-func (p *process) deliverAnswer(m message) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if c := p.calls[m.id]; c != nil {
-		delete(p.calls, m.id)
-		c.answer <- m
-	}
-}
-
-// newCall gives a request an id of ours, since agents' ids collide. It serves as
-// the progress token too.
-func (p *process) newCall(l *link) *call {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.lastID++
-	c := &call{id: strconv.FormatInt(p.lastID, 10), link: l, answer: make(chan message, 1)}
-	if p.calls[c.id] = c; l != nil {
-		c.events = make(chan message, 128)
-	}
-	return c
-}
-
-// abandon cancels a call. It stays on the books for a while, since the server
-// may go on to speak of it.
-func (p *process) abandon(c *call) {
-	p.mu.Lock()
-	open := p.calls[c.id] != nil
-	c.abandonedAt = time.Now()
-	for id, other := range p.calls {
-		if other.expired() {
-			delete(p.calls, id)
-		}
-	}
-	p.mu.Unlock()
-	if open {
-		p.sendWithoutWaiting(message{method: "notifications/cancelled", params: `{"requestId":` + c.id + "}"})
-	}
-}
-
-func (c *call) expired() bool {
-	return !c.abandonedAt.IsZero() && time.Since(c.abandonedAt) > time.Minute
-}
-
-// withModernMeta adds what a modern server wants with each request.
-func (p *process) withModernMeta(params object) object {
-	if !p.modern.Load() {
-		return params
-	}
-	return params.withMeta(func(meta object) object {
-		return meta.with(metaVersion, quote(modernVersion)).with(metaClient, gatewayInfo).with(metaCapabilities, cmp.Or(meta.get(metaCapabilities), p.clientCapabilities))
-	})
-}
-
-// serverError is an error that the server answered with.
-type serverError struct{ raw string }
-
-func (r serverError) Error() string { return fmt.Sprintf("it answered %.200s", r.raw) }
-
-// request makes a request of the gateway's own.
-func (p *process) request(ctx context.Context, method string, params object) (object, error) {
-	c := p.newCall(nil)
-	p.send(ctx, message{id: c.id, method: method, params: p.withModernMeta(params).String()})
-	select {
-	case m := <-c.answer:
-		if m.failure != "" {
-			return nil, serverError{m.failure}
-		}
-		return parseObject(m.result), nil
-	case <-p.lifetime.Done():
-		return nil, errors.New("its process ended")
-	case <-ctx.Done():
-		p.abandon(c)
-		return nil, ctx.Err()
-	}
-}
-
 // stderrTail keeps the end of a server's stderr, to explain a failed start.
 type stderrTail struct {
+	// mu guards text. No other lock is taken under it.
 	mu   sync.Mutex
 	text []byte
 }
 
+// Write implements io.Writer.
 func (t *stderrTail) Write(data []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, data...)
-	t.text = t.text[max(0, len(t.text)-1000):]
+	if excess := len(t.text) - stderrTailSize; excess > 0 {
+		t.text = t.text[excess:]
+	}
 	return len(data), nil
 }
 
+// suffix returns the text in a form to append to an error, or "" if there is none.
 func (t *stderrTail) suffix() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return strings.TrimSuffix(": "+strings.TrimSpace(string(t.text)), ": ")
+	text := strings.TrimSpace(string(t.text))
+	if text == "" {
+		return ""
+	}
+	return ": " + text
 }

@@ -3,48 +3,45 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 )
 
-// relayedCall is a call on its way through a server.
+// mostInputRounds ends a call whose modern server never stops asking for input.
+const mostInputRounds = 20
+
+// relayedCall is an agent's call on its way through a server.
 type relayedCall struct {
 	process *process
 	call    *call
+	// release is from Gateway.acquire, and must be called once the call has ended.
 	release func()
 }
 
+// relay sends the agent's request to the server and returns the answer. If the
+// request brings the answer for a parked call, it carries on with that call.
 func (x *exchange) relay(ctx context.Context) message {
-	if f, ok := x.resume(); ok {
-		return x.follow(ctx, f)
-	} else if strings.HasPrefix(x.params.text("requestState"), parkedPrefix) {
+	if resumed, ok := x.resume(); ok {
+		return x.follow(ctx, resumed)
+	}
+	if strings.HasPrefix(x.params.text("requestState"), parkedPrefix) {
+		// To send it as a new call would do the work a second time.
 		return failure(codeInvalidParams, "that call has ended, and was not repeated")
 	}
 	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
 		return failureFrom(err)
 	}
-	var subscribed []string
-	x.locked(func() { subscribed = slices.Collect(maps.Keys(x.link.subscribed)) })
-	for _, uri := range subscribed { // the process may be a new one
-		_ = p.subscribe(ctx, uri)
-	}
+	x.renewSubscriptions(ctx, p)
 	if x.logLevel() != "" {
 		p.turnOnLogs(ctx)
 	}
-	return x.follow(ctx, relayedCall{p, x.send(ctx, p, x.params), release})
+	c := x.send(ctx, p, x.params)
+	return x.follow(ctx, relayedCall{process: p, call: c, release: release})
 }
 
-func (x *exchange) logLevel() (level string) {
-	if x.modern {
-		return x.params.child("_meta").text(metaLogLevel)
-	}
-	x.locked(func() { level = x.link.logLevel })
-	return level
-}
-
+// send sends the agent's request with these params, in the server's era, and
+// with the gateway's id in place of the agent's id and progress token.
 func (x *exchange) send(ctx context.Context, p *process, params object) *call {
 	c := p.newCall(x.link)
 	params = params.withMeta(func(meta object) object {
@@ -53,7 +50,8 @@ func (x *exchange) send(ctx context.Context, p *process, params object) *call {
 		}
 		if !p.modern.Load() {
 			return meta.without(metaVersion, metaClient, metaCapabilities, metaLogLevel)
-		} else if level := x.logLevel(); level != "" {
+		}
+		if level := x.logLevel(); level != "" {
 			return meta.with(metaLogLevel, quote(level))
 		}
 		return meta
@@ -62,98 +60,103 @@ func (x *exchange) send(ctx context.Context, p *process, params object) *call {
 	return c
 }
 
-// follow relays a call's events until it is answered, cancelled or parked.
-func (x *exchange) follow(ctx context.Context, f relayedCall) message {
-	const mostRounds = 20
-	for range mostRounds {
-		m, isParked := x.await(ctx, f)
+// follow sees a call through to its answer, and releases the process unless
+// the call is parked. If a modern server needs input from a legacy agent, it
+// asks the agent and sends the call again.
+func (x *exchange) follow(ctx context.Context, r relayedCall) message {
+	for range mostInputRounds {
+		m, isParked := x.await(ctx, r)
 		if isParked {
 			return m
 		}
-		if m.failure == "" && f.process.modern.Load() && !x.modern && parseObject(m.result).text("resultType") == "input_required" {
-			params, err := x.gatherInput(ctx, f.process, parseObject(m.result))
-			if err == nil {
-				f.call = x.send(ctx, f.process, params)
-				continue
-			}
-			m = failureFrom(err)
+		if !x.mustGatherInput(r.process, m) {
+			r.release()
+			return x.translateResult(r.process, m)
 		}
-		f.release()
-		return x.translateResult(f.process, m)
+		params, err := x.gatherInput(ctx, r.process, parseObject(m.result))
+		if err != nil {
+			r.release()
+			return failureFrom(err)
+		}
+		r.call = x.send(ctx, r.process, params)
 	}
-	f.process.abandon(f.call)
-	f.release()
+	r.process.abandon(r.call)
+	r.release()
 	return failure(codeInternal, "the server kept asking for input")
 }
 
-func (x *exchange) await(ctx context.Context, f relayedCall) (m message, isParked bool) {
-	p, c := f.process, f.call
-	quiet := time.NewTicker(keepAlive)
-	defer quiet.Stop()
-	var questions []string
-	defer func() { x.failUnanswered(questions) }()
+// await relays a call's events to the agent until the call is answered,
+// cancelled or parked, or its process ends. It returns the message with which
+// the server, or failing that the gateway, answers.
+func (x *exchange) await(ctx context.Context, r relayedCall) (m message, isParked bool) {
+	p := r.process
+	c := r.call
+	ticker := time.NewTicker(keepAlive)
+	defer ticker.Stop()
+	var questionIDs []string
+	defer func() { x.failUnanswered(questionIDs...) }()
 	for {
 		select {
-		case m = <-c.answer:
-			for len(c.events) > 0 { // they came first
-				if event := <-c.events; event.id == "" {
-					x.forward(event)
-				}
-			}
+		case answer := <-c.answer:
+			x.forwardQueued(c)
 			x.g.resetBackOff(p.slot)
-			return m, false
+			return answer, false
 		case event := <-c.events:
 			switch {
-			case event.id == "":
+			case !event.isRequest():
 				x.forward(event)
 			case !x.abilities.canAnswer(event.method):
-				p.sendWithoutWaiting(failure(codeNoMethod, "the agent's client does not answer "+event.method).answering(event.id))
+				refusal := failure(codeNoMethod, "the agent's client does not answer "+event.method)
+				p.sendWithoutWaiting(refusal.answering(event.id))
 			case x.modern:
-				return x.park(f, event), true
+				return x.park(r, event), true
 			default:
-				questions = append(questions, x.askAgent(event, func(answer message) { p.sendWithoutWaiting(answer.answering(event.id)) }))
+				id := x.askAgent(event, p.replyTo(event))
+				questionIDs = append(questionIDs, id)
 			}
-		case <-quiet.C:
-			x.emit("")
+		case <-ticker.C:
+			x.emitKeepAlive()
 		case <-ctx.Done():
 			p.abandon(c)
 			return failure(codeInternal, "the call was cancelled"), false
 		case <-p.lifetime.Done():
-			if len(c.answer) == 0 {
-				return failureFrom(fmt.Errorf("%s: %w", p.slot.name, errExited)), false
+			if len(c.answer) > 0 {
+				continue // The server answered before it ended.
 			}
+			return failureFrom(fmt.Errorf("%s: %w", p.slot.name, errExited)), false
 		}
 	}
 }
 
-// askAgent asks a legacy agent a server's question, and returns the id that it has.
-func (x *exchange) askAgent(question message, answered func(message)) string {
-	x.locked(func() { question = x.link.registerQuestion(question, answered) })
-	x.emit(question.String())
-	return question.id
-}
-
-// failUnanswered refuses those that the agent left unanswered.
-func (x *exchange) failUnanswered(ids []string) {
-	x.locked(func() {
-		for _, id := range ids {
-			if answered := x.link.questions[id]; answered != nil {
-				delete(x.link.questions, id)
-				answered(failure(codeInternal, "the call has ended"))
-			}
+// forwardQueued passes on the notifications that are still queued when a call's
+// answer arrives, since the server sent them first. It drops questions, for
+// which it is too late.
+func (x *exchange) forwardQueued(c *call) {
+	for len(c.events) > 0 {
+		event := <-c.events
+		if !event.isRequest() {
+			x.forward(event)
 		}
-	})
+	}
 }
 
+// forward passes one of a call's notifications to the agent, if it wants it.
 func (x *exchange) forward(event message) {
-	switch level := x.logLevel(); {
-	case event.method == "notifications/progress":
-		token := x.params.child("_meta").get("progressToken")
-		if event.params = parseObject(event.params).with("progressToken", token).String(); token == "" {
+	switch event.method {
+	case "notifications/progress":
+		agentsToken := x.params.child("_meta").get("progressToken")
+		if agentsToken == "" {
 			return
 		}
-	case !wantsLog(level, event), event.method == "notifications/message" && x.modern && level == "":
-		return
+		event.params = parseObject(event.params).with("progressToken", agentsToken).String()
+	case methodLog:
+		level := x.logLevel()
+		if x.modern && level == "" {
+			return // In the modern era, a request with no level gets no logs.
+		}
+		if !passesLogLevel(level, event) {
+			return
+		}
 	}
-	x.emit(event.String())
+	x.emit(event)
 }

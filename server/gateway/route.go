@@ -5,38 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/roles"
 )
 
-// attributableCall returns the newest live call, if all open calls are one agent's. A
-// legacy server does not say which call its request or log line is about.
-func (p *process) attributableCall() (newest *call) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var only *link
-	for _, c := range p.calls {
-		if c.link == nil || c.expired() {
-			continue
-		} else if only != nil && c.link != only {
-			return nil
-		}
-		if only = c.link; c.abandonedAt.IsZero() && (newest == nil || len(c.id) > len(newest.id) || len(c.id) == len(newest.id) && c.id > newest.id) {
-			newest = c
-		}
-	}
-	return newest
-}
-
-func trySend(events chan message, m message) bool {
-	select {
-	case events <- m:
-		return true
-	default:
-		return false
-	}
-}
-
+// routeRequest handles a request from the server. The gateway answers ping and
+// roots/list itself. Anything else is a question for an agent, and is refused
+// unless it is certain which agent that is.
 func (p *process) routeRequest(m message) {
 	switch m.method {
 	case "ping":
@@ -47,92 +21,179 @@ func (p *process) routeRequest(m message) {
 		p.askedRoots.Store(true)
 		return
 	}
-	if c := p.attributableCall(); c != nil && trySend(c.events, m) {
+	if p.askDuringCall(m) || p.askOnStream(m) {
 		return
+	}
+	p.g.log.Info("refused", "server", p.slot.name, "method", m.method)
+	refusal := failure(codeInvalidRequest, "the gateway cannot tie this request to one agent")
+	p.sendWithoutWaiting(refusal.answering(m.id))
+}
+
+// askDuringCall hands a question to the call that it belongs to, and reports
+// whether it could.
+func (p *process) askDuringCall(question message) bool {
+	c := p.attributableCall()
+	return c != nil && trySend(c.events, question)
+}
+
+// askOnStream puts a question on a legacy client's stream, and reports whether
+// it could. Only a session's server may ask outside a call, because it has just
+// one agent.
+func (p *process) askOnStream(question message) bool {
+	if p.slot.scope != roles.ScopeSession {
+		return false
 	}
 	asked := false
 	p.eachLink(func(l *link) {
 		for s := range l.streams {
-			if !asked && p.slot.scope == roles.ScopeSession && s.listenID == "" && s.abilities.canAnswer(m.method) {
-				asked = trySend(s.events, l.registerQuestion(m, func(answer message) { p.sendWithoutWaiting(answer.answering(m.id)) }))
+			if !asked && s.isLegacy() && s.abilities.canAnswer(question.method) {
+				registered := l.registerQuestion(question, p.replyTo(question))
+				asked = trySend(s.events, registered)
 			}
 		}
 	})
-	if !asked {
-		p.g.log.Info("refused", "server", p.slot.name, "method", m.method)
-		p.sendWithoutWaiting(failure(codeInvalidRequest, "the gateway cannot tie this request to one agent").answering(m.id))
+	return asked
+}
+
+// replyTo returns a function that gives the server the answer to its question.
+// The function never blocks, so it can be called under Gateway.mu.
+func (p *process) replyTo(question message) func(answer message) {
+	return func(answer message) {
+		p.sendWithoutWaiting(answer.answering(question.id))
 	}
 }
 
+// rootsResult returns the JSON with which to answer the server's roots/list.
 func (s *slot) rootsResult() string {
 	if s.root == "" {
 		return `{"roots":[]}`
 	}
-	return `{"roots":[{"uri":` + quote((&url.URL{Scheme: "file", Path: s.root}).String()) + "}]}"
+	uri := url.URL{Scheme: "file", Path: s.root}
+	return `{"roots":[{"uri":` + quote(uri.String()) + "}]}"
+}
+
+// routeNotification passes a server's notification to the agents that it is for.
+func (p *process) routeNotification(m message) {
+	params := parseObject(m.params)
+	if kind, ok := changedListKind(m.method); ok {
+		// The answers to the refresh are read by this goroutine, so it cannot wait.
+		go p.refreshList(kind)
+		return
+	}
+	switch m.method {
+	case "notifications/progress":
+		p.routeProgress(params.get("progressToken"), m)
+	case "notifications/resources/updated":
+		p.routeResourceUpdate(params.text("uri"), m)
+	case "notifications/subscriptions/acknowledged":
+		// A listen request has no result until it ends, so this stands in for one.
+		listenID := params.child("_meta").get(metaSubscription)
+		p.deliverAnswer(message{id: listenID, result: m.params})
+	case "notifications/cancelled":
+		// This is dropped, because it names an id that no agent knows.
+	default:
+		p.routeUnaddressed(m)
+	}
+}
+
+// changedListKind returns the kind of list that a notification says has changed.
+func changedListKind(method string) (kind string, ok bool) {
+	event := strings.TrimPrefix(method, "notifications/")
+	kind, ok = strings.CutSuffix(event, "/list_changed")
+	return kind, ok && slices.Contains(listKinds, kind)
+}
+
+// routeProgress passes progress to the call whose id is the token.
+func (p *process) routeProgress(token string, m message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.calls[token]; c != nil {
+		trySend(c.events, m)
+	}
+}
+
+// routeResourceUpdate tells the agents that subscribed to a resource, and that
+// still have the server: a grant may have ended since they subscribed.
+func (p *process) routeResourceUpdate(uri string, m message) {
+	p.eachLink(func(l *link) {
+		for s := range l.streams {
+			subscribed := slices.Contains(s.uris, uri)
+			if s.isLegacy() {
+				subscribed = l.subscribed[uri]
+			}
+			if subscribed && l.permission().allowsWholeServer() {
+				s.notify(m)
+			}
+		}
+	})
+}
+
+// routeUnaddressed passes on a notification that does not say whom it is for,
+// such as a log line. If it could be for more than one agent, it goes to none.
+func (p *process) routeUnaddressed(m message) {
+	if c := p.attributableCall(); c != nil {
+		trySend(c.events, m)
+		return
+	}
+	if p.slot.scope != roles.ScopeSession {
+		return
+	}
+	p.eachLink(func(l *link) {
+		for s := range l.streams {
+			if s.isLegacy() && passesLogLevel(l.logLevel, m) {
+				s.notify(m)
+			}
+		}
+	})
+}
+
+// attributableCall returns the call to which a question or a log line is taken
+// to belong, since a legacy server does not say. That is the newest call that
+// is still awaited, provided that all open calls are one agent's. Otherwise it
+// returns nil.
+func (p *process) attributableCall() *call {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var onlyLink *link
+	var newest *call
+	for _, c := range p.calls {
+		if c.link == nil || c.expired() {
+			continue
+		}
+		if onlyLink != nil && c.link != onlyLink {
+			return nil
+		}
+		onlyLink = c.link
+		if c.abandoned() {
+			continue // The message may be about it, but nobody is there to take it.
+		}
+		if newest == nil || c.number > newest.number {
+			newest = c
+		}
+	}
+	return newest
 }
 
 // eachLink calls do, under Gateway.mu, for the links that this process serves.
-// One that was started only to be catalogued serves none.
+// A process that was started only to be catalogued serves none.
 func (p *process) eachLink(do func(*link)) {
 	p.g.mu.Lock()
 	defer p.g.mu.Unlock()
+	if p.slot.process != p {
+		return
+	}
 	for l := range p.slot.links {
-		if p.slot.process == p {
-			do(l)
-		}
+		do(l)
 	}
 }
 
-func (p *process) routeNotification(m message) {
-	params := parseObject(m.params)
-	kind, isListChange := strings.CutSuffix(strings.TrimPrefix(m.method, "notifications/"), "/list_changed")
-	switch {
-	case m.method == "notifications/progress":
-		p.mu.Lock()
-		if c := p.calls[params.get("progressToken")]; c != nil {
-			trySend(c.events, m)
-		}
-		p.mu.Unlock()
-	case isListChange && slices.Contains(listKinds, kind):
-		go p.refreshList(kind)
-	case m.method == "notifications/resources/updated":
-		uri := params.text("uri")
-		p.eachLink(func(l *link) {
-			for s := range l.streams {
-				if (s.listenID == "" && l.subscribed[uri] || slices.Contains(s.uris, uri)) && l.permission().allowsWholeServer() {
-					s.notify(m)
-				}
-			}
-		})
-	case m.method == "notifications/subscriptions/acknowledged":
-		// A listen request has no result until it ends, so this stands in for one.
-		p.deliverAnswer(message{id: params.child("_meta").get(metaSubscription), result: m.params})
-	case m.method == "notifications/cancelled": // it names an id that no agent knows
+// trySend queues m if there is room, and reports whether there was. Dropping a
+// message is how an agent that has stopped reading is kept from stalling others.
+func trySend(events chan message, m message) bool {
+	select {
+	case events <- m:
+		return true
 	default:
-		if c := p.attributableCall(); c != nil {
-			trySend(c.events, m)
-		} else if p.slot.scope == roles.ScopeSession {
-			p.eachLink(func(l *link) {
-				for s := range l.streams {
-					if s.listenID == "" && wantsLog(l.logLevel, m) {
-						s.notify(m)
-					}
-				}
-			})
-		}
+		return false
 	}
-}
-
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-func wantsLog(least string, m message) bool {
-	return m.method != "notifications/message" || slices.Index(logLevels, parseObject(m.params).text("level")) >= slices.Index(logLevels, least)
-}
-
-// registerQuestion readies a server's request for a legacy agent, under an id that only
-// this link can answer. The caller holds Gateway.mu.
-func (l *link) registerQuestion(request message, answered func(message)) message {
-	request.id = quote(state.NewID())
-	l.questions[request.id] = answered
-	return request
 }

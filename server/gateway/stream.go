@@ -5,28 +5,44 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/coppice/coppice/internal/jsonc"
 )
+
+// streamEventBuffer is how many messages can wait for a client to read its stream.
+const streamEventBuffer = 32
 
 // stream carries what a server says outside any call: on a legacy client's GET,
 // or a modern client's subscriptions/listen.
 type stream struct {
-	events    chan message
+	events chan message
+	// abilities say which questions a legacy stream can carry.
 	abilities abilities
-	// listen is the id of the modern request, and empty for a legacy stream.
+	// listenID is the id of the modern request, and empty for a legacy stream.
 	listenID string
-	// kinds are the lists, and uris the resources, whose changes it wants.
-	kinds, uris []string
+	// kinds are the lists whose changes the client wants.
+	kinds []string
+	// uris are the resources whose updates a modern client wants. A legacy client
+	// subscribes apart from its stream, so its URIs are in link.subscribed.
+	uris []string
 }
 
+func (s *stream) isLegacy() bool {
+	return s.listenID == ""
+}
+
+// notify queues a notification, or drops it if the client is not reading. It
+// replaces a modern server's subscription id with the client's own, or for a
+// legacy client removes it.
 func (s *stream) notify(m message) {
-	m.params = parseObject(m.params).withMeta(func(meta object) object { return meta.with(metaSubscription, s.listenID) }).String()
+	params := parseObject(m.params).withMeta(func(meta object) object {
+		return meta.with(metaSubscription, s.listenID)
+	})
+	m.params = params.String()
 	trySend(s.events, m)
 }
 
-// announceListChanges says that lists have changed. The caller holds Gateway.mu.
+// announceListChanges tells the agent's clients that lists have changed. The
+// caller holds Gateway.mu.
 func (l *link) announceListChanges(kinds ...string) {
 	for s := range l.streams {
 		for _, kind := range kinds {
@@ -37,8 +53,10 @@ func (l *link) announceListChanges(kinds ...string) {
 	}
 }
 
+// serveStream writes the messages in first, and then all that is queued on s,
+// until ctx is done.
 func (x *exchange) serveStream(ctx context.Context, s *stream, first ...message) {
-	s.events = make(chan message, 32)
+	s.events = make(chan message, streamEventBuffer)
 	for _, m := range first {
 		s.notify(m)
 	}
@@ -46,47 +64,46 @@ func (x *exchange) serveStream(ctx context.Context, s *stream, first ...message)
 	defer x.locked(func() { delete(x.link.streams, s) })
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
-	for x.emit(""); ; {
+	x.emitKeepAlive() // This sends the headers, for which the client waits.
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			x.emit("")
+			x.emitKeepAlive()
 		case m := <-s.events:
-			x.emit(m.String())
+			x.emit(m)
 		}
 	}
 }
 
-// listen ends with no result, which tells the client to listen again.
+// listen serves a modern client's subscriptions/listen. It acknowledges the
+// part of the request that it can meet. It ends with no result, which tells the
+// client to listen again.
 func (x *exchange) listen(ctx context.Context, p permission) message {
 	wanted := x.params.child("notifications")
 	s := &stream{listenID: x.request.id}
-	var granted object
+	var accepted object
 	for _, kind := range listKinds {
-		if key := kind + "ListChanged"; wanted.get(key) == "true" {
-			s.kinds, granted = append(s.kinds, kind), granted.with(key, "true")
+		key := kind + "ListChanged"
+		if wanted.get(key) == "true" {
+			s.kinds = append(s.kinds, kind)
+			accepted = accepted.with(key, "true")
 		}
 	}
-	for _, uri := range jsonc.Strings(gjson.Parse(wanted.get("resourceSubscriptions"))) {
-		if p.allowsWholeServer() && x.subscribe(ctx, uri) == nil {
-			s.uris = append(s.uris, uri)
-			granted = granted.with("resourceSubscriptions", string(jsonc.Marshal(s.uris)))
+	if p.allowsWholeServer() {
+		for _, uri := range resourceSubscriptions(wanted) {
+			if err := x.subscribe(ctx, uri); err == nil {
+				s.uris = append(s.uris, uri)
+			}
 		}
 	}
-	x.serveStream(ctx, s, message{method: "notifications/subscriptions/acknowledged", params: object{{"notifications", granted.String()}}.String()})
+	if len(s.uris) > 0 {
+		accepted = accepted.with("resourceSubscriptions", string(jsonc.Marshal(s.uris)))
+	}
+	x.serveStream(ctx, s, message{
+		method: "notifications/subscriptions/acknowledged",
+		params: objectOf("notifications", accepted.String()).String(),
+	})
 	return message{}
-}
-
-func (x *exchange) subscribe(ctx context.Context, uri string) error {
-	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if err := p.subscribe(ctx, uri); err != nil {
-		return err
-	}
-	x.locked(func() { x.link.subscribed[uri] = true })
-	return nil
 }
