@@ -12,7 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/testenv"
 )
 
-// Client is a connected session.
+// Client is a connected session, with shorthands for the test T that uses it.
 type Client struct {
 	*mcp.ClientSession
 	T testing.TB
@@ -20,28 +20,31 @@ type Client struct {
 
 // Connect connects to a server in this process.
 func Connect(t testing.TB, srv *mcp.Server) Client {
-	near, far := mcp.NewInMemoryTransports()
-	testenv.Must(srv.Connect(t.Context(), far, nil))
-	return Dial(t, near, nil, "")
+	clientEnd, serverEnd := mcp.NewInMemoryTransports()
+	testenv.Must(srv.Connect(t.Context(), serverEnd, nil))
+	return Dial(t, clientEnd, nil, "")
 }
 
 // Dial connects over any transport, until the test ends. An empty version
 // means the newest.
 func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions, version string) Client {
 	t.Helper()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts)
+	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = session.Close() })
-	return Client{session, t}
+	return Client{ClientSession: session, T: t}
 }
 
-// Call calls a tool with JSON arguments and returns its envelope.
+// Call calls a tool with JSON arguments and parses its text as JSON, which is
+// how Coppice's own tools answer.
 func (c Client) Call(tool, arguments string) gjson.Result {
 	c.T.Helper()
 	return gjson.Parse(c.Text(tool, arguments))
 }
 
-// Text calls a tool and returns its first text, or the protocol error's.
+// Text calls a tool and returns the text of its first content block. A protocol
+// error is returned as text too, after "error: ", so that a test can check it.
 func (c Client) Text(tool, arguments string) string {
 	result, err := c.CallTool(c.T.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
 	if err != nil {
@@ -72,5 +75,6 @@ func (token Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // HTTP is the transport to a server that wants a token.
 func HTTP(url, token string) mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}
+	client := &http.Client{Transport: Bearer(token)}
+	return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: client}
 }

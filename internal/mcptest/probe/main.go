@@ -3,7 +3,11 @@
 //
 //	probe NAME [LOG]
 //
-// Each start adds "NAME PID" to LOG.
+// Each start adds "NAME PID" to LOG. These variables change it if they are set:
+//
+//	PROBE_STUBBORN    it keeps running after its stdin ends
+//	PROBE_GROWN       it lists the tool "grown" from the start
+//	PROBE_BAD_SCHEMA  it lists a tool whose schema clients refuse
 package main
 
 import (
@@ -11,8 +15,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,68 +22,80 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-var tools = strings.Fields("echo drop whoami env count raw big junk crash hang cancelled progress log elicit sample roots child grow")
+const (
+	// longestLine is the size of the largest message that the probe reads.
+	longestLine = 64 << 20
+	// stubbornFor outlasts any test, yet ends a probe that a failed test has left.
+	stubbornFor = 10 * time.Minute
+)
 
+// probe is the server's state. Each request is answered in its own goroutine.
 type probe struct {
-	name               string
-	out                sync.Mutex
-	counter, cancelled atomic.Int64
-	grown              atomic.Bool
-	asked              atomic.Int64
-	answers, hanging   sync.Map
+	name string
+	// stdoutMu keeps the lines of stdout whole. No other lock is taken under it.
+	stdoutMu sync.Mutex
+	// counter counts the calls of the tool "count".
+	counter atomic.Int64
+	// grown is set once the tool "grow" has been called.
+	grown atomic.Bool
+	// hanging holds the ids of the calls of the tool "hang", and cancelled counts
+	// those that the client has cancelled.
+	hanging   sync.Map
+	cancelled atomic.Int64
+	// lastQuestionID numbers the probe's requests to its client, and questions
+	// maps the id of each open one to the channel that takes its answer.
+	lastQuestionID atomic.Int64
+	questions      sync.Map
 }
 
 func main() {
 	p := &probe{name: os.Args[1]}
 	if len(os.Args) > 2 {
-		log, err := os.OpenFile(os.Args[2], os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
-		if err != nil {
-			panic(err)
-		}
-		fmt.Fprintln(log, p.name, os.Getpid())
+		p.logStart(os.Args[2])
 	}
 	lines := bufio.NewScanner(os.Stdin)
-	lines.Buffer(nil, 64<<20)
+	lines.Buffer(nil, longestLine)
 	for lines.Scan() {
-		message := gjson.Parse(lines.Text())
-		switch method := message.Get("method").Str; {
-		case method == "notifications/cancelled":
-			if _, known := p.hanging.LoadAndDelete(message.Get("params.requestId").Raw); known {
-				p.cancelled.Add(1)
-			}
-		case method == "":
-			if waiting, ok := p.answers.LoadAndDelete(message.Get("id").Raw); ok {
-				waiting.(chan gjson.Result) <- message
-			}
-		case message.Get("id").Exists():
-			go p.answer(message)
-		}
+		p.receive(gjson.Parse(lines.Text()))
 	}
 	if os.Getenv("PROBE_STUBBORN") != "" {
-		time.Sleep(10 * time.Minute)
+		time.Sleep(stubbornFor)
 	}
 }
 
-func quote(text string) string {
-	data, _ := json.Marshal(text)
-	return string(data)
+// logStart adds a line to a file, from which a test counts the starts.
+func (p *probe) logStart(path string) {
+	log, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Fprintln(log, p.name, os.Getpid())
 }
 
-func (p *probe) send(members string) {
-	p.out.Lock()
-	defer p.out.Unlock()
-	fmt.Println(`{"jsonrpc":"2.0",` + members + "}")
+// receive handles one message from the client, without blocking.
+func (p *probe) receive(message gjson.Result) {
+	method := message.Get("method").Str
+	id := message.Get("id")
+	switch {
+	case method == "notifications/cancelled":
+		_, wasHanging := p.hanging.LoadAndDelete(message.Get("params.requestId").Raw)
+		if wasHanging {
+			p.cancelled.Add(1)
+		}
+	case method == "": // This answers one of the probe's questions.
+		waiting, ok := p.questions.LoadAndDelete(id.Raw)
+		if ok {
+			waiting.(chan gjson.Result) <- message
+		}
+	case id.Exists():
+		go p.answer(message)
+	}
 }
 
-func (p *probe) ask(method, params string) string {
-	id, answer := fmt.Sprint(p.asked.Add(1)), make(chan gjson.Result, 1)
-	p.answers.Store(id, answer)
-	p.send(`"id":` + id + `,"method":"` + method + `","params":` + params)
-	return (<-answer).Get("[result,error].0").Raw
-}
-
+// answer answers one request.
 func (p *probe) answer(request gjson.Result) {
-	id, result := `"id":`+request.Get("id").Raw, "{}"
+	idMember := `"id":` + request.Get("id").Raw
+	var result string
 	switch request.Get("method").Str {
 	case "initialize":
 		result = `{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true},"resources":{},"prompts":{},"logging":{}},"serverInfo":{"name":"probe","version":"1"}}`
@@ -98,80 +112,46 @@ func (p *probe) answer(request gjson.Result) {
 	case "prompts/get":
 		result = `{"messages":[]}`
 	case "tools/call":
-		if result = p.call(request); result == "" {
+		result = p.callTool(request)
+		if result == noAnswer {
 			return
 		}
 	case "ping", "logging/setLevel":
+		result = "{}"
 	default:
-		p.send(id + `,"error":{"code":-32601,"message":"method not found"}`)
+		p.send(idMember + `,"error":{"code":-32601,"message":"method not found"}`)
 		return
 	}
-	p.send(id + `,"result":` + result)
+	p.send(idMember + `,"result":` + result)
 }
 
-func (p *probe) listTools() string {
-	var list []string
-	for _, name := range tools {
-		list = append(list, `{"name":"`+name+`","description":"A probe.","inputSchema":{"type":"object","properties":{}},"x-extra":9007199254740993}`)
-	}
-	if p.grown.Load() || os.Getenv("PROBE_GROWN") != "" {
-		list = append(list, `{"name":"grown","inputSchema":{"type":"object"}}`)
-	}
-	if os.Getenv("PROBE_BAD_SCHEMA") != "" {
-		list = append(list, `{"name":"bad","inputSchema":{"type":"string"}}`)
-	}
-	return strings.Join(list, ",")
+// send writes a JSON-RPC message that has these members.
+func (p *probe) send(members string) {
+	p.stdoutMu.Lock()
+	defer p.stdoutMu.Unlock()
+	fmt.Println(`{"jsonrpc":"2.0",` + members + "}")
 }
 
-func (p *probe) call(request gjson.Result) (result string) {
-	args, text := request.Get("params.arguments"), ""
-	notify := func(method, params string) { p.send(`"method":"notifications/` + method + `","params":` + params) }
-	progress := func() {
-		notify("progress", `{"progress":1,"progressToken":`+request.Get("params._meta.progressToken").Raw+`,"message":`+quote(args.Raw)+`}`)
+// notify sends the notification "notifications/" + name.
+func (p *probe) notify(name, params string) {
+	p.send(`"method":"notifications/` + name + `","params":` + params)
+}
+
+// ask sends the client a request, and returns the JSON of its result or error.
+func (p *probe) ask(method, params string) string {
+	id := fmt.Sprint(p.lastQuestionID.Add(1))
+	answers := make(chan gjson.Result, 1)
+	p.questions.Store(id, answers)
+	p.send(`"id":` + id + `,"method":"` + method + `","params":` + params)
+	answer := <-answers
+	if result := answer.Get("result"); result.Exists() {
+		return result.Raw
 	}
-	switch request.Get("params.name").Str {
-	case "whoami":
-		dir, _ := os.Getwd()
-		text = fmt.Sprint(os.Getpid(), " ", dir)
-	case "env":
-		text = os.Getenv(args.Get("name").Str)
-	case "count":
-		text = fmt.Sprint(p.counter.Add(1))
-	case "raw":
-		return `{"content":[{"type":"hologram","depth":3}],"structuredContent":` + args.Raw + `,"x-extra":9007199254740993}`
-	case "big":
-		text = strings.Repeat("x", 32<<20)
-	case "junk":
-		fmt.Println("Listening on stdio...")
-	case "crash":
-		os.Exit(3)
-	case "hang":
-		p.hanging.Store(request.Get("id").Raw, true)
-		progress()
-		return ""
-	case "cancelled":
-		text = fmt.Sprint(p.cancelled.Load())
-	case "progress":
-		progress()
-	case "log":
-		notify("message", `{"level":"error","data":`+args.Raw+`}`)
-	case "elicit":
-		text = p.ask("elicitation/create", `{"message":"Who?","requestedSchema":{"type":"object","properties":{"who":{"type":"string"}}}}`)
-	case "sample":
-		text = p.ask("sampling/createMessage", `{"messages":[{"role":"user","content":{"type":"text","text":"Who?"}}],"maxTokens":9}`)
-	case "roots":
-		text = p.ask("roots/list", "{}")
-	case "child":
-		child := exec.Command("sleep", "600")
-		if err := child.Start(); err != nil {
-			panic(err)
-		}
-		text = fmt.Sprint(child.Process.Pid)
-	case "grow":
-		p.grown.Store(true)
-		notify("tools/list_changed", "{}")
-	default:
-		text = p.name + " got " + args.Raw
-	}
-	return `{"content":[{"type":"text","text":` + quote(text) + `}]}`
+	return answer.Get("error").Raw
+}
+
+// quote returns text as a JSON string.
+func quote(text string) string {
+	data, _ := json.Marshal(text)
+	return string(data)
 }
