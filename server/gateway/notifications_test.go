@@ -51,16 +51,16 @@ func TestUnsubscribingEndsOneAgentsUpdatesAlone(t *testing.T) {
 		b.subscribe(clientB, "note://one")
 		Check(t, clientA.Unsubscribe(t.Context(), &mcp.UnsubscribeParams{URI: "note://one"}))
 		a.subscribe(clientA, "note://earlier") // Updates that were on their way arrive before this one.
-		heardByA, heardByB := a.updates("note://one"), b.updates("note://one")
+		heardByA, heardByB := a.updatesOfNoteOne(), b.updatesOfNoteOne()
 		touch(clientA, "note://one")
-		Eventually(t, "b hears again", func() bool { return b.updates("note://one") > heardByB })
+		Eventually(t, "b hears again", func() bool { return b.updatesOfNoteOne() > heardByB })
 		a.subscribe(clientA, "note://later")
-		Equal(t, a.updates("note://one"), heardByA)
+		Equal(t, a.updatesOfNoteOne(), heardByA)
 	})
 }
 
-func (a *agent) updates(uri string) int {
-	return strings.Count(a.heard.String(), "updated "+uri)
+func (a *agent) updatesOfNoteOne() int {
+	return strings.Count(a.heard.String(), "updated note://one")
 }
 
 func TestASubscriptionOutlivesTheServersProcess(t *testing.T) {
@@ -69,10 +69,10 @@ func TestASubscriptionOutlivesTheServersProcess(t *testing.T) {
 		c := a.connect(version)
 		a.subscribe(c, "note://one")
 		Contains(t, c.Text("crash", "{}"), "its process ended")
-		before := a.updates("note://one")
+		before := a.updatesOfNoteOne()
 		Eventually(t, "updates come from the new process", func() bool {
 			touch(c, "note://one")
-			return a.updates("note://one") > before
+			return a.updatesOfNoteOne() > before
 		})
 	})
 }
