@@ -77,7 +77,6 @@ type Request struct {
 	PermissionMode string
 	// AllowedCommands returns what an unattended agent may run. Call it only if
 	// the client can use them: it fails where the user has not approved them.
-	// Nil means that there are none.
 	AllowedCommands func() ([]string, error)
 
 	// Servers are all that the client may start. They may hold secrets, so they

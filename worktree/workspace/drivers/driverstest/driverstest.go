@@ -1,0 +1,106 @@
+// Package driverstest checks a [drivers.Driver].
+//
+//	func TestAcme(t *testing.T) { driverstest.CheckDriver(t, acme{}) }
+//
+// It starts no client, and reads only what the driver writes and returns. So it
+// cannot show that the client obeys: try that once with the real one.
+package driverstest
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
+)
+
+// Each name stands for a command or a value that is easy to find again.
+const (
+	givenCommand     = "given-server-command"
+	forbiddenCommand = "forbidden-server-command"
+	gateCommand      = "/opt/gate-command"
+	deniedTool       = "denied_tool"
+	secret           = "made-up-secret"
+)
+
+// prompts would each be mistaken for something else by a careless driver.
+var prompts = []string{"Fix it", "--version", "it's $(id) `id` \"quoted\" 登录\nand a second line"}
+
+// CheckDriver fails t unless the driver, in each kind of launch, hands the prompt
+// over intact, gives the client only the request's servers, turns the gate on,
+// keeps secrets private, and changes no file of the user's.
+func CheckDriver(t *testing.T, driver drivers.Driver) {
+	t.Helper()
+	if driver.Client().Name == "" {
+		t.Fatal("the driver's client has no name")
+	}
+	for _, kind := range []string{"interactive", "headless", "unattended"} {
+		t.Run(kind, func(t *testing.T) {
+			for _, prompt := range prompts {
+				trial := newTrial(t, driver)
+				trial.request.Prompt = prompt
+				trial.request.Headless = kind == "headless"
+				trial.request.Unattended = kind == "unattended"
+				trial.run()
+				trial.checkPrompt()
+				trial.checkServers()
+				trial.checkGate()
+				trial.checkSecrets()
+			}
+		})
+	}
+}
+
+func (tr *trial) checkPrompt() {
+	prompt := tr.request.Prompt
+	args := tr.invocation.Args
+	position := slices.Index(args, prompt)
+	if position >= 0 && strings.HasPrefix(prompt, "-") {
+		followsFlag := position > 0 && strings.HasPrefix(args[position-1], "-")
+		if !followsFlag && !slices.Contains(args[:position], "--") {
+			tr.t.Errorf(`the client would take the prompt %q for a flag: put "--" before it, or join it to its own flag with "="`, prompt)
+		}
+	}
+	inJSON := strings.Trim(string(jsonc.Marshal(prompt)), `"`)
+	if !tr.mentions(prompt) && !tr.mentions(inJSON) {
+		tr.t.Errorf("the prompt %q is in no argument, variable or file as it was given", prompt)
+	}
+	for _, arg := range tr.request.Args {
+		if !slices.Contains(args, arg) {
+			tr.t.Errorf("the caller's argument %q was not passed on", arg)
+		}
+	}
+}
+
+func (tr *trial) checkServers() {
+	if !slices.Equal(tr.invocation.Servers, []string{"given"}) {
+		tr.t.Errorf(`Invocation.Servers is %q, and the request had only "given"`, tr.invocation.Servers)
+	}
+	if !tr.mentions(givenCommand) {
+		tr.t.Error("no private file declares the request's server")
+	}
+	if tr.mentions(forbiddenCommand) {
+		tr.t.Error("a server of the user's that the request lacks has reached the client's private files")
+	}
+}
+
+// checkGate also accepts a client with no hooks that is told of the denied tool,
+// and a warning that says the gate is off.
+func (tr *trial) checkGate() {
+	warnsOfGate := strings.Contains(strings.Join(tr.invocation.Warnings, " "), "gate")
+	if !tr.mentions(gateCommand) && !tr.mentions(deniedTool) && !warnsOfGate {
+		tr.t.Error("the client is given neither the gate nor the role's denied tools, and no warning says that the gate is off")
+	}
+}
+
+func (tr *trial) checkSecrets() {
+	if strings.Contains(tr.commandLine(), secret) {
+		tr.t.Error("a server's secret is in an argument or a variable, where it is shown and logged")
+	}
+	for path, file := range tr.written {
+		if strings.Contains(file.text, secret) && file.mode&0o077 != 0 {
+			tr.t.Errorf("%s holds a secret and has mode %04o: write it with 0600", path, file.mode.Perm())
+		}
+	}
+}
