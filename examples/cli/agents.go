@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -18,13 +17,14 @@ import (
 
 func (a *app) runAgent() *cobra.Command {
 	var opts workspace.LaunchOptions
-	var dryRun bool
 	var cmd *cobra.Command
 	cmd = command("run [BRANCH] [-- ARGS]", "Start an agent in a worktree with only its role's servers",
 		"coppice run feature/dark-mode --role polecat\n  coppice run --role witness -- -p 'Review the last commit'", cobra.ArbitraryArgs,
 		a.withProject(func(ctx context.Context, project *workspace.Project, args []string) error {
-			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-				args, opts.Args = args[:dash], args[dash:]
+			dash := cmd.ArgsLenAtDash()
+			if dash >= 0 {
+				opts.Args = args[dash:]
+				args = args[:dash]
 			}
 			if len(args) > 1 {
 				return server.Refusal("usage", "run takes one branch", "Put the client's own arguments after --.")
@@ -37,10 +37,11 @@ func (a *app) runAgent() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if dryRun && project.Policy().Config().Gateway {
+			if opts.DryRun && project.Policy().Config().Gateway {
 				launch.Notes = append(launch.Notes, "the gateway's token ends with this dry run, so the command's servers will not answer")
 			}
-			if a.tell(launch.Report); dryRun {
+			a.tell(launch.Report)
+			if opts.DryRun {
 				return show(a, launch, launch.String())
 			}
 			return launch.Exec(ctx)
@@ -57,7 +58,7 @@ func (a *app) runAgent() *cobra.Command {
 	flags.BoolVar(&opts.Unattended, "unattended", false, "never ask: allow edits in the worktree, the role's servers and the allowed commands")
 	flags.StringVar((*string)(&opts.ConfigDir), "config-dir", "", "give Claude Code a config directory per agent or per role")
 	flags.BoolVar(&opts.Bridge, "bridge", false, "reach the gateway over stdio and not HTTP")
-	flags.BoolVar(&dryRun, "dry-run", false, "write the launch's files and print its command")
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "write the launch's private files and print its command")
 	cmd.ValidArgsFunction = a.offerFirst(worktreeBranches)
 	return cmd
 }
@@ -74,7 +75,13 @@ func decide(project *workspace.Project, role string, servers []mcpcfg.Server) de
 }
 
 func verdict(d roles.Decision) string {
-	return cmp.Or(when(d.Allowed, "yes"), when(d.Grantable, "grantable"), "no")
+	switch {
+	case d.Allowed:
+		return "yes"
+	case d.Grantable:
+		return "grantable"
+	}
+	return "no"
 }
 
 // serversToExplain are the project's or, with none yet, those that roles name.
@@ -84,8 +91,12 @@ func serversToExplain(ctx context.Context, project *workspace.Project) ([]mcpcfg
 		return nil, err
 	}
 	found, err := project.Inventory(ctx, wt, "")
-	if servers, _ := project.Servers(found); err != nil || len(servers) > 0 {
-		return servers, err
+	if err != nil {
+		return nil, err
+	}
+	servers, _ := project.Servers(found)
+	if len(servers) > 0 {
+		return servers, nil
 	}
 	var named []mcpcfg.Server
 	for _, role := range project.Policy().Config().Roles {
@@ -104,7 +115,8 @@ func (a *app) roles() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			matrix, rows := map[string]decisions{}, [][]string{append([]string{"ROLE"}, mcpcfg.Names(servers)...)}
+			matrix := map[string]decisions{}
+			rows := [][]string{append([]string{"ROLE"}, mcpcfg.Names(servers)...)}
 			for _, role := range slices.Sorted(maps.Keys(project.Policy().Config().Roles)) {
 				matrix[role] = decide(project, role, servers)
 				row := []string{role}
@@ -121,16 +133,34 @@ func (a *app) roles() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			all, access := decide(project, args[0], servers), project.Policy().For(roles.Agent{Role: args[0]})
+			all := decide(project, args[0], servers)
+			access := project.Policy().For(roles.Agent{Role: args[0]})
 			rows := [][]string{{"SERVER", "ALLOWED", "WHY"}}
 			for _, s := range servers {
-				only, never := access.AllowedTools(s.Name), access.DeniedTools(s.Name)
-				why := all[s.Name].Reason + when(only != nil, fmt.Sprint("; only the tools ", only)) + when(never != nil, fmt.Sprint("; never the tools ", never))
+				why := all[s.Name].Reason + toolLimits(access, s.Name)
 				rows = append(rows, []string{s.Name, verdict(all[s.Name]), why})
 			}
 			return show(a, map[string]decisions{"servers": all}, table(rows))
 		})))
 	return cmd
+}
+
+func toolLimits(access roles.Access, server string) (text string) {
+	allowed := access.AllowedTools(server)
+	if allowed != nil {
+		text += fmt.Sprint("; only the tools ", allowed)
+	}
+	denied := access.DeniedTools(server)
+	if denied != nil {
+		text += fmt.Sprint("; never the tools ", denied)
+	}
+	return text
+}
+
+// editedFile is the result of installing or uninstalling the gate.
+type editedFile struct {
+	Path    string `json:"path"`
+	Changed bool   `json:"changed"`
 }
 
 func (a *app) gate() *cobra.Command {
@@ -149,10 +179,11 @@ func (a *app) gate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(a, struct {
-				Path    string `json:"path"`
-				Changed bool   `json:"changed"`
-			}{path, changed}, cmp.Or(when(changed, "Changed "), "Nothing to change in ")+path+".")
+			text := "Nothing to change in " + path + "."
+			if changed {
+				text = "Changed " + path + "."
+			}
+			return show(a, editedFile{Path: path, Changed: changed}, text)
 		}))
 		cmd.Flags().StringVar(&file, "file", "", "the settings file (default the main checkout's .claude/settings.local.json)")
 		return cmd
