@@ -24,12 +24,12 @@ const (
 // Board holds the rules that tickets follow in every [Store].
 type Board struct {
 	store Store
-	// site is where this board runs. Only a foreman's board knows its clone.
-	site func() Site
+	// locator knows where this board runs. Only a foreman's knows its clone.
+	locator *locator
 }
 
 // NewBoard returns a board over store.
-func NewBoard(store Store) *Board { return &Board{store: store, site: siteOf("")} }
+func NewBoard(store Store) *Board { return &Board{store: store, locator: &locator{}} }
 
 func checkText(title, body string) error {
 	switch {

@@ -104,7 +104,7 @@ func BenchmarkListTenThousandTickets(b *testing.B) {
 	w := New(b)
 	for i := range 10_000 {
 		t := tickets.Ticket{ID: fmt.Sprint(i), Title: "Fix the login page", Body: strings.Repeat("It is slow. ", 80), Status: tickets.Backlog}
-		Check(b, state.Write(w.Path(t.ID+".json"), t))
+		Check(b, state.Format[tickets.Ticket]{Version: 1}.Write(w.Path(t.ID+".json"), t))
 	}
 	board := tickets.NewBoard(tickets.NewDirStore(w.Dir))
 	for b.Loop() {

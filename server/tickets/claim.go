@@ -25,17 +25,27 @@ const (
 	renewPoll  = 30 * time.Second
 )
 
-// siteOf returns a function that finds this machine's name once, when first asked.
-func siteOf(clone string) func() Site {
-	return sync.OnceValue(func() Site {
-		// Many machines are called localhost, and containers can share an id.
-		name, _ := os.Hostname()
-		if runtime.GOOS == "darwin" {
-			name = "mac" // Its host name changes with the network, and its id is the hardware's.
-		}
-		id, _ := host.HostID()
-		return Site{Machine: fmt.Sprintf("%s-%.4x", name, sha256.Sum256([]byte(id))), Clone: clone}
-	})
+// locator fills in a site's machine when it is first needed, since that may run
+// a program.
+type locator struct {
+	once sync.Once
+	site Site
+}
+
+func (b *Board) site() Site {
+	b.locator.once.Do(func() { b.locator.site.Machine = machineName() })
+	return b.locator.site
+}
+
+// machineName joins two names, as many machines are called localhost, and
+// containers can share an id.
+func machineName() string {
+	name, _ := os.Hostname()
+	if runtime.GOOS == "darwin" {
+		name = "mac" // Its host name changes with the network, and its id is the hardware's.
+	}
+	id, _ := host.HostID()
+	return fmt.Sprintf("%s-%.4x", name, sha256.Sum256([]byte(id)))
 }
 
 // isElsewhere reports whether a claim names a site other than this board's.

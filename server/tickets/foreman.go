@@ -62,7 +62,7 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 	}
 	return &Foreman{
 		project:          project,
-		board:            &Board{store: store, site: siteOf(project.Root())},
+		board:            &Board{store: store, locator: &locator{site: Site{Clone: project.Root()}}},
 		sessions:         cmp.Or(opts.Sessions, sessions.New(project, nil)),
 		hooks:            cmp.Or[HookRunner](opts.Hooks, project),
 		serverCommand:    opts.ServerCommand,
