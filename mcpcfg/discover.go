@@ -10,7 +10,6 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/state"
 )
 
 // DiscoverOptions configure [Discover].
@@ -80,7 +79,7 @@ func (d *discovery) locate(dir string) error {
 	if repo.Top != d.mainCheckout {
 		d.worktree = repo.Top
 	}
-	origin, err := state.ReadOrZero[layout.Origin](layout.OriginPath(repo.Common))
+	origin, err := layout.OriginFormat.ReadOrZero(layout.OriginPath(repo.Common))
 	if err != nil {
 		return err
 	}

@@ -47,12 +47,14 @@ type Grants struct {
 	Requests []Request `json:"requests,omitempty"`
 }
 
+var grantsFormat = state.Format[Grants]{Version: 1}
+
 // GrantFile is the path of stored [Grants]. Its methods are safe across processes.
 type GrantFile string
 
 // Read returns the grants that have not expired. A missing file has none.
 func (f GrantFile) Read() (Grants, error) {
-	all, err := state.ReadOrZero[Grants](string(f))
+	all, err := grantsFormat.ReadOrZero(string(f))
 	all.Grants = slices.DeleteFunc(all.Grants, func(g Grant) bool { return g.expired(time.Now()) })
 	return all, err
 }
@@ -84,7 +86,7 @@ func (f GrantFile) Request(ctx context.Context, server, reason string) error {
 // update changes the file under its lock. It first drops any request for the
 // server, because every change either answers that request or replaces it.
 func (f GrantFile) update(ctx context.Context, server string, change func(*Grants)) error {
-	return state.Update(ctx, string(f), func(all *Grants) error {
+	return grantsFormat.Update(ctx, string(f), func(all *Grants) error {
 		all.Requests = slices.DeleteFunc(all.Requests, func(r Request) bool { return r.Server == server })
 		change(all)
 		return nil

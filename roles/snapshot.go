@@ -13,11 +13,13 @@ type Snapshot struct {
 	Grants GrantFile `json:"coppice_grants,omitempty"`
 }
 
+var snapshotFormat = state.Format[Snapshot]{Version: 1}
+
 // Write stores the snapshot.
-func (s Snapshot) Write(file string) error { return state.Write(file, s) }
+func (s Snapshot) Write(file string) error { return snapshotFormat.Write(file, s) }
 
 // ReadSnapshot reads what [Snapshot.Write] stored.
-func ReadSnapshot(file string) (Snapshot, error) { return state.Read[Snapshot](file) }
+func ReadSnapshot(file string) (Snapshot, error) { return snapshotFormat.Read(file) }
 
 // Access returns what the agent may use now, with its current grants.
 func (s Snapshot) Access() (Access, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/state"
 )
 
 // CreateOptions configure [Repo.Create].
@@ -232,7 +231,7 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 			return err
 		}
 	}
-	return state.Write(c.recordPath(), c.Record)
+	return recordFormat.Write(c.recordPath(), c.Record)
 }
 
 // createBranch makes the new branch and, if it has an upstream, tracks that.

@@ -88,7 +88,8 @@ func (r *Repo) fetchAll(ctx context.Context, remote string) error {
 		Began time.Time `json:"began"`
 	}
 	asked := time.Now()
-	return state.Update(ctx, r.statePath("fetch.json"), func(last *lastFetch) error {
+	format := state.Format[lastFetch]{Version: 1}
+	return format.Update(ctx, r.statePath("fetch.json"), func(last *lastFetch) error {
 		// A time in the future means that the clock was set back, and proves nothing.
 		if last.Began.After(asked) && last.Began.Before(time.Now()) {
 			return nil

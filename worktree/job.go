@@ -47,6 +47,8 @@ type job struct {
 	unlock func()
 }
 
+var jobFormat = state.Format[job]{Version: 1}
+
 func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
 
 // beginJob takes a new job's lock and stores the job. The caller must end it
@@ -64,7 +66,7 @@ func (r *Repo) beginJob(ctx context.Context, j *job) (err error) {
 }
 
 // saveJob stores how far a job has got, for whoever may have to settle it.
-func (r *Repo) saveJob(j *job) error { return state.Write(r.jobPath(j.id, ".json"), j) }
+func (r *Repo) saveJob(j *job) error { return jobFormat.Rewrite(r.jobPath(j.id, ".json"), *j) }
 
 // finishJob deletes a job that leaves nothing to do, and releases its lock.
 func (r *Repo) finishJob(j *job) error {
@@ -100,7 +102,7 @@ func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 // readJobs returns the stored jobs, both running and abandoned.
 func (r *Repo) readJobs() (jobs []job, err error) {
 	for _, id := range state.Names(r.statePath("jobs"), ".json") {
-		j, err := state.Read[job](r.jobPath(id, ".json"))
+		j, err := jobFormat.Read(r.jobPath(id, ".json"))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // It finished after the folder was listed.
 		}
@@ -139,7 +141,7 @@ func (r *Repo) awaitJob(ctx context.Context, j job) error {
 // recoverJob settles the job whose lock the caller has just taken, unless its
 // own process finished it first. It always releases the lock.
 func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
-	j, err := state.Read[job](r.jobPath(id, ".json"))
+	j, err := jobFormat.Read(r.jobPath(id, ".json"))
 	j.id = id
 	j.unlock = unlock
 	switch {

@@ -34,6 +34,8 @@ type slot struct {
 	Fingerprint string `json:"conversion"`
 }
 
+var slotFormat = state.Format[slot]{Version: 1}
+
 // FillPool makes checkouts of the base until n are ready, or drops those
 // beyond n. [Repo.Create] uses them whatever [Config.Pool] says.
 func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
@@ -114,7 +116,7 @@ func (r *Repo) tidyPool(fingerprint string, atMost int) (ready int, err error) {
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
 		dir := r.statePath("pool", "ready", id)
-		s, err := state.Read[slot](filepath.Join(dir, "slot.json"))
+		s, err := slotFormat.Read(filepath.Join(dir, "slot.json"))
 		if errors.Is(err, state.ErrNewer) {
 			return 0, err
 		}
@@ -181,7 +183,7 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	if err := run.Run(ctx, "update-index", "--refresh", "--force-write-index"); err != nil {
 		return err
 	}
-	if err := state.Write(filepath.Join(dir, "slot.json"), slot{Commit: commit, Fingerprint: r.checkoutFingerprint(config)}); err != nil {
+	if err := slotFormat.Write(filepath.Join(dir, "slot.json"), slot{Commit: commit, Fingerprint: r.checkoutFingerprint(config)}); err != nil {
 		return err
 	}
 	return os.Rename(dir, r.statePath("pool", "ready", state.NewID()))

@@ -22,7 +22,7 @@ func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, e
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
 		dir := r.statePath("pool", "ready", id)
-		s, err := state.Read[slot](filepath.Join(dir, "slot.json"))
+		s, err := slotFormat.Read(filepath.Join(dir, "slot.json"))
 		if err != nil || s.Fingerprint != r.checkoutFingerprint(c.config) {
 			continue
 		}

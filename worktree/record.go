@@ -24,6 +24,8 @@ type Record struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 }
 
+var recordFormat = state.Format[Record]{Version: 1}
+
 func (w Worktree) recordPath() string { return filepath.Join(w.StateDir(), "record.json") }
 
 // UpdateRecord changes a worktree's record. A worktree made by hand gets its ports
@@ -45,7 +47,7 @@ func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Recor
 				return err
 			}
 		}
-		return state.Write(wt.recordPath(), wt.Record)
+		return recordFormat.Rewrite(wt.recordPath(), wt.Record)
 	})
 	return wt, err
 }

@@ -79,7 +79,7 @@ func (r *Repo) reserveRestore(ctx context.Context, entry trashEntry, j *job, rep
 			return err
 		}
 	}
-	record, _ := state.Read[Record](Worktree{gitDir: entry.gitDir()}.recordPath())
+	record, _ := recordFormat.Read(Worktree{gitDir: entry.gitDir()}.recordPath())
 	if j.Port, err = r.freePort(snap, record.Port); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (r *Repo) finishRestore(ctx context.Context, j *job) error {
 		record.Port = j.Port
 		return nil
 	}
-	if err := state.Update(ctx, wt.recordPath(), setPort); err != nil {
+	if err := recordFormat.Update(ctx, wt.recordPath(), setPort); err != nil {
 		return err
 	}
 	crash.Point("files complete")

@@ -37,6 +37,8 @@ type conversion struct {
 	Begun int `json:"begun"`
 }
 
+var journalFormat = state.Format[conversion]{Version: 1}
+
 // What a setupStep can do.
 const (
 	doMkdir   = "mkdir"
@@ -102,7 +104,7 @@ func (r *Repo) applyConversion(ctx context.Context, c *conversion) error {
 	c.Folder = folderIdentity(c.Old)
 	for _, s := range c.Steps {
 		c.Begun++
-		if err := state.Write(c.journal(), c); err != nil {
+		if err := journalFormat.Rewrite(c.journal(), *c); err != nil {
 			return err
 		}
 		crash.Point("about to " + s.Do + " " + s.Path)
@@ -177,7 +179,7 @@ func (r *Repo) rollBack(ctx context.Context, c *conversion) error {
 				"Clear that up and run any command again; "+c.journal()+" lists what is left to undo.")
 		}
 		c.Begun--
-		if err := state.Write(c.journal(), c); err != nil {
+		if err := journalFormat.Rewrite(c.journal(), *c); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ func (r *Repo) planConversion(ctx context.Context, snap snapshot, c *conversion)
 	c.addMove(common, c.bare())
 	c.planPrivateGitDir(common, gitDir)
 	c.planGitFiles(common, gitDir, snap.all[0])
-	origin, err := state.Encode(layout.Origin{FormerRoot: c.Old})
+	origin, err := layout.OriginFormat.Encode(layout.Origin{FormerRoot: c.Old})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func (r *Repo) undoInterruptedSetup(ctx context.Context, dir string) (string, er
 		return "", err
 	}
 	defer unlock()
-	c, err := state.Read[conversion](filepath.Join(root, setupJournal))
+	c, err := journalFormat.Read(filepath.Join(root, setupJournal))
 	if errors.Is(err, fs.ErrNotExist) {
 		return dir, nil // It was still running, and has finished.
 	}

@@ -123,7 +123,7 @@ func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
 func readRecords(gitDirs map[string]string) map[string]Record {
 	records := map[string]Record{}
 	for _, gitDir := range gitDirs {
-		if record, err := state.ReadOrZero[Record](Worktree{gitDir: gitDir}.recordPath()); err == nil {
+		if record, err := recordFormat.ReadOrZero(Worktree{gitDir: gitDir}.recordPath()); err == nil {
 			records[gitDir] = record
 		}
 	}
@@ -138,7 +138,7 @@ func (w *Worktree) loadRecord(alreadyRead map[string]Record) (err error) {
 		w.Record = record
 		return nil
 	}
-	w.Record, err = state.ReadOrZero[Record](w.recordPath())
+	w.Record, err = recordFormat.ReadOrZero(w.recordPath())
 	if errors.Is(err, state.ErrNewer) {
 		return err
 	}

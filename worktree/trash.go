@@ -47,8 +47,12 @@ type trashEntry struct {
 	dir string
 }
 
+var trashEntryFormat = state.Format[trashEntry]{Version: 1}
+
 func (e trashEntry) gitDir() string { return filepath.Join(e.dir, "git") }
-func (e trashEntry) save() error    { return state.Write(filepath.Join(e.dir, "entry.json"), e) }
+func (e trashEntry) save() error {
+	return trashEntryFormat.Rewrite(filepath.Join(e.dir, "entry.json"), e)
+}
 
 // tree is the directory that holds the worktree's files.
 func (e trashEntry) tree() string {
@@ -61,7 +65,7 @@ func (e trashEntry) tree() string {
 // readEntry reads a trash entry. The id and the folder are set even on an error,
 // so that what there is of the entry can be dropped.
 func (r *Repo) readEntry(id string) (trashEntry, error) {
-	entry, err := state.Read[trashEntry](r.statePath("trash", id, "entry.json"))
+	entry, err := trashEntryFormat.Read(r.statePath("trash", id, "entry.json"))
 	entry.ID = id
 	entry.dir = r.statePath("trash", id)
 	return entry, err
@@ -148,7 +152,7 @@ func (r *Repo) dropEntry(ctx context.Context, entry trashEntry) error {
 		return err
 	}
 	// After a drop that was cut short, only this file says where the files are.
-	former, err := state.Read[trashEntry](dropped)
+	former, err := trashEntryFormat.Read(dropped)
 	if err == nil && former.Elsewhere != "" {
 		if err := removeTree(former.Elsewhere); err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
+
+	"github.com/coppice/coppice/internal/state"
 )
 
 // ConfigName is the project's settings file.
@@ -240,6 +242,9 @@ type Origin struct {
 	// for the project under that path.
 	FormerRoot string `json:"formerRoot"`
 }
+
+// OriginFormat is how an [Origin] is stored.
+var OriginFormat = state.Format[Origin]{Version: 1}
 
 // OriginPath is where an [Origin] is stored.
 func OriginPath(common string) string { return filepath.Join(common, "coppice", "origin.json") }

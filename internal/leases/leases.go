@@ -43,6 +43,7 @@ func Holders(stateDir string) (holders []string) {
 		lease, err := Format.Read(Path(stateDir, name))
 		switch {
 		case errors.Is(err, state.ErrNewer):
+			// There is no telling whether its holder lives, so assume that it does.
 			holders = append(holders, "a newer Coppice")
 		case lease.Process.Alive():
 			holders = append(holders, fmt.Sprintf("%s (pid %d)", lease.Owner, lease.Process.PID))

@@ -22,7 +22,7 @@ const (
 // inspect returns when a process began, and whether it still runs.
 func inspect(pid int) (start string, running bool, err error) {
 	start, running, err = readStat(pid)
-	if running {
+	if err == nil && running {
 		return start, true, nil
 	}
 	// An exec from a second thread swaps that thread for the main one, and a

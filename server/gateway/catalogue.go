@@ -23,6 +23,8 @@ type catalogue struct {
 	Lists map[string][]json.RawMessage `json:"lists"`
 }
 
+var catalogueFormat = state.Format[catalogue]{Version: 1}
+
 // has reports whether the server declares a capability.
 func (c *catalogue) has(capability string) bool {
 	return parseObject(string(c.Capabilities)).get(capability) != ""
@@ -105,7 +107,7 @@ func (g *Gateway) storedCatalogue(key string) *catalogue {
 	if c != nil {
 		return c
 	}
-	read, err := state.Read[catalogue](g.registry.path("catalogue", key+".json"))
+	read, err := catalogueFormat.Read(g.registry.path("catalogue", key+".json"))
 	if err != nil {
 		return nil
 	}
@@ -170,9 +172,9 @@ func mentionsDir(text []byte, dir string) bool {
 // version of Coppice wrote.
 func (g *Gateway) saveCatalogue(key string, c *catalogue) error {
 	file := g.registry.path("catalogue", key+".json")
-	_, err := state.Read[catalogue](file)
+	_, err := catalogueFormat.Read(file)
 	if errors.Is(err, state.ErrNewer) {
 		return nil
 	}
-	return state.Write(file, c)
+	return catalogueFormat.Write(file, *c)
 }

@@ -58,6 +58,8 @@ type address struct {
 	Admin string `json:"admin"`
 }
 
+var addressFormat = state.Format[address]{Version: 1}
+
 func (a address) url() string {
 	return fmt.Sprintf("http://127.0.0.1:%d", a.Port)
 }
@@ -124,7 +126,7 @@ func (d *Daemon) Status(ctx context.Context) (Status, error) {
 
 // address returns the stored address, which is zero if no daemon has ever run.
 func (d *Daemon) address() (address, error) {
-	return state.ReadOrZero[address](d.registry.path("address.json"))
+	return addressFormat.ReadOrZero(d.registry.path("address.json"))
 }
 
 // requestStatus asks the daemon for its status. With POST, the daemon first

@@ -143,5 +143,5 @@ func (d *Daemon) storeAddress(port int) (address, error) {
 		return address{}, err
 	}
 	addr := address{Port: port, Process: self, Admin: rand.Text()}
-	return addr, state.Write(d.registry.path("address.json"), addr)
+	return addr, addressFormat.Write(d.registry.path("address.json"), addr)
 }

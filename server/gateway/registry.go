@@ -29,6 +29,8 @@ type record struct {
 	Secret string `json:"secret"`
 }
 
+var recordFormat = state.Format[record]{Version: 1}
+
 // path returns a path inside the directory.
 func (r registry) path(parts ...string) string {
 	return filepath.Join(append([]string{string(r)}, parts...)...)
@@ -56,7 +58,7 @@ func (r registry) put(agent workspace.Registration) (token string, err error) {
 	if !validID(agent.ID) {
 		return "", fault.Errorf(worktree.ErrInvalid, "%q is not fit for an agent's id", agent.ID)
 	}
-	rec, err := state.Read[record](r.file(agent.ID))
+	rec, err := recordFormat.Read(r.file(agent.ID))
 	if errors.Is(err, fs.ErrNotExist) {
 		rec.Secret = rand.Text()
 	} else if err != nil {
@@ -67,7 +69,7 @@ func (r registry) put(agent workspace.Registration) (token string, err error) {
 		return "", err
 	}
 	rec.Registration = agent
-	err = state.Write(r.file(agent.ID), rec)
+	err = recordFormat.Rewrite(r.file(agent.ID), rec)
 	return agent.ID + "." + rec.Secret, err
 }
 
@@ -82,7 +84,7 @@ func (r registry) remove(id string) error {
 // live returns the record of an agent whose process still runs, and deletes
 // the record of one whose process does not.
 func (r registry) live(id string) (rec record, ok bool) {
-	rec, err := state.Read[record](r.file(id))
+	rec, err := recordFormat.Read(r.file(id))
 	if err != nil {
 		return rec, false
 	}
@@ -90,7 +92,7 @@ func (r registry) live(id string) (rec record, ok bool) {
 		return rec, true
 	}
 	// Since the read, a spawner may have handed the agent on and then exited.
-	again, err := state.Read[record](r.file(id))
+	again, err := recordFormat.Read(r.file(id))
 	if err == nil && again.Process != rec.Process {
 		return r.live(id)
 	}

@@ -93,7 +93,7 @@ func serverEnv(base environ.Env, dir, root string, declared map[string]string) e
 	if root != "" {
 		added = append(added, "CLAUDE_PROJECT_DIR="+root)
 	}
-	env := base.With(added...)
+	env := base.Without(environ.Mark).With(added...) // It must outlive the agent that started it.
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		env = env.With(name + "=" + declared[name])
 	}
