@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os/exec"
 	"slices"
@@ -85,9 +86,16 @@ func (r Runner) Stdin(text string) Runner {
 
 // Output returns standard output, also when git fails.
 func (r Runner) Output(ctx context.Context, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
+	var stdout strings.Builder
+	err := r.Stream(ctx, &stdout, args...)
+	return stdout.String(), err
+}
+
+// Stream writes standard output to stdout as it comes.
+func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) error {
+	var stderr bytes.Buffer
 	cmd := proc.Command(ctx, r.dir, r.env, r.program, slices.Concat(r.configArgs, args)...)
-	cmd.Stdout = &stdout
+	cmd.Stdout = stdout
 	cmd.Stderr = &stderr
 	if r.stdin != "" {
 		cmd.Stdin = strings.NewReader(r.stdin)
@@ -100,7 +108,7 @@ func (r Runner) Output(ctx context.Context, args ...string) (string, error) {
 	err := proc.Run(ctx, cmd)
 	r.log.DebugContext(ctx, "git", "command", subcommand, "dir", r.dir, "took", time.Since(began))
 	if err == nil {
-		return stdout.String(), nil
+		return nil
 	}
 
 	failure := &Error{
@@ -113,7 +121,7 @@ func (r Runner) Output(ctx context.Context, args ...string) (string, error) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		failure.ExitCode = exit.ExitCode()
 	}
-	return stdout.String(), failure
+	return failure
 }
 
 // Run discards the output.

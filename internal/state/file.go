@@ -19,6 +19,9 @@ func WriteFile(path string, data []byte) error {
 	return replace(path, data, false)
 }
 
+// WriteDurableFile is [WriteFile] that a power cut cannot empty.
+func WriteDurableFile(path string, data []byte) error { return replace(path, data, true) }
+
 // replace writes data under a hidden name and then gives it the real one, so
 // that nobody ever reads half a file.
 func replace(path string, data []byte, durable bool) error {

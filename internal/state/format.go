@@ -34,6 +34,12 @@ type Format[T any] struct {
 	// Durable syncs each write to disk, so that a power cut cannot empty the
 	// file. Leave it off for a file that is of no use after a reboot.
 	Durable bool
+	// StartAfresh lets [Format.Update] replace a damaged file. Set it only where
+	// the zero value allows nothing that the lost one might have forbidden.
+	StartAfresh bool
+	// HoldsPaths keeps text that is not UTF-8, as a file's name may be. No text in
+	// such a format may begin with a NUL.
+	HoldsPaths bool
 }
 
 // Read decodes the file at path. A missing one matches fs.ErrNotExist.
@@ -62,10 +68,17 @@ func (f Format[T]) read(path string) (value T, text []byte, err error) {
 	if version > f.Version {
 		return value, nil, fault.Errorf(ErrNewer, "%s has format version %d, and this Coppice reads up to %d", path, version, f.Version)
 	}
-	if err := json.Unmarshal(text, &value); err != nil {
+	var decoded *T
+	if err := json.Unmarshal(text, &decoded); err != nil {
 		return value, nil, fault.Errorf(ErrDamaged, "%s is damaged: %w", path, err)
 	}
-	return value, text, nil
+	if decoded == nil {
+		return value, nil, fault.Errorf(ErrDamaged, "%s is damaged: it holds no object", path)
+	}
+	if f.HoldsPaths && bytes.Contains(text, []byte(`"\u0000`)) {
+		return mapStrings(*decoded, unescapeBytes), text, nil
+	}
+	return *decoded, text, nil
 }
 
 func versionIn(text []byte) int {
@@ -81,7 +94,7 @@ func (f Format[T]) versionFor(value T) int {
 
 // Encode returns the text of a file that holds value.
 func (f Format[T]) Encode(value T) ([]byte, error) {
-	object, err := marshal(value)
+	object, err := f.marshal(value)
 	if err != nil {
 		return nil, err
 	}
@@ -108,11 +121,11 @@ func (f Format[T]) Rewrite(path string, value T) error {
 	if err != nil {
 		return err
 	}
-	understood, err := marshal(before)
+	understood, err := f.marshal(before)
 	if err != nil {
 		return err
 	}
-	changed, err := marshal(value)
+	changed, err := f.marshal(value)
 	if err != nil {
 		return err
 	}
@@ -139,7 +152,8 @@ func (f Format[T]) Update(ctx context.Context, path string, change func(*T) erro
 	}
 	defer unlock()
 	value, err := f.ReadOrZero(path)
-	if err != nil {
+	mayReplace := f.StartAfresh && errors.Is(err, ErrDamaged)
+	if err != nil && !mayReplace {
 		return err
 	}
 	if err := change(&value); err != nil {
@@ -149,7 +163,10 @@ func (f Format[T]) Update(ctx context.Context, path string, change func(*T) erro
 }
 
 // marshal is json.Marshal that leaves <, > and & readable.
-func marshal[T any](value T) ([]byte, error) {
+func (f Format[T]) marshal(value T) ([]byte, error) {
+	if f.HoldsPaths {
+		value = mapStrings(value, escapeBytes)
+	}
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
