@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Activity is how a worktree stands against the base.
+// Activity is how a worktree stands against the base that it was made from.
 type Activity struct {
 	// Dirty means modified or untracked files.
 	Dirty  bool `json:"dirty"`
@@ -46,11 +46,12 @@ type baseComparison struct {
 // addActivity sets the Activity of each checkout in all. A failure in one
 // worktree goes into its [Activity.Error] and does not stop the others.
 func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
-	targets, err := r.integrationTargets(ctx)
+	allBases, err := r.readBases(ctx, all...)
 	if err != nil && !errors.Is(err, ErrNoCommits) {
 		return err
 	}
-	// Many worktrees are often at one commit, which is then compared only once.
+	// Many worktrees are often at one commit, which is then compared only once
+	// with each base.
 	comparisons := map[string]func() (baseComparison, error){}
 	var group errgroup.Group
 	group.SetLimit(runtime.NumCPU() + 1)
@@ -59,12 +60,14 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 		if wt.Bare {
 			continue
 		}
-		compare := comparisons[wt.Commit]
+		targets := allBases.of(*wt)
+		key := fmt.Sprint(wt.Commit, targets)
+		compare := comparisons[key]
 		if compare == nil {
 			compare = sync.OnceValues(func() (baseComparison, error) {
 				return r.compareWithBase(ctx, wt.Commit, targets)
 			})
-			comparisons[wt.Commit] = compare
+			comparisons[key] = compare
 		}
 		group.Go(func() error {
 			wt.Activity = &Activity{Agents: wt.liveAgents()}
@@ -111,8 +114,8 @@ func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, compare func() (b
 	return err
 }
 
-// compareWithBase compares a commit with the first of targets. The second, if
-// there is one, is only asked whether it has had the commit's changes.
+// compareWithBase compares a commit with the first of targets. The others are
+// only asked whether they have had the commit's changes.
 func (r *Repo) compareWithBase(ctx context.Context, commit string, targets []base) (result baseComparison, err error) {
 	if commit == "" || len(targets) == 0 {
 		return result, nil
@@ -141,8 +144,8 @@ func (r *Repo) compareWithBase(ctx context.Context, commit string, targets []bas
 			return result, err
 		}
 	}
-	if !result.contained && len(targets) > 1 {
-		result.contained, err = r.isIntegrated(ctx, commit, targets[1].commit)
+	if !result.contained {
+		result.contained, err = r.isIntegratedInAny(ctx, commit, targets[1:])
 	}
 	return result, err
 }

@@ -25,6 +25,14 @@ type change struct {
 func (c change) isAddition() bool { return c.before == "" }
 func (c change) isDeletion() bool { return c.after == "" }
 
+// reversal returns the input for `update-index --index-info` that undoes the change.
+func (c change) reversal() string {
+	if c.isAddition() {
+		return removalEntry(c.after)
+	}
+	return c.before
+}
+
 // indexEntry returns a file's index entry, or "" if the file does not exist.
 func indexEntry(mode, object, file string) string {
 	if mode == modeAbsent {

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/environ"
@@ -47,6 +46,9 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	if err := r.copyIncluded(ctx, c.mainDir, c.Path, &c.Report); err != nil {
 		return err
 	}
+	if err := r.copyGitHooks(ctx, c); err != nil {
+		return err
+	}
 	return r.runPostCheckout(ctx, c)
 }
 
@@ -61,7 +63,7 @@ func (r *Repo) checkOutFiles(ctx context.Context, c *pendingCreate) (err error) 
 	if err := r.checkLFS(ctx, c.config, c.Commit, &c.Report); err != nil {
 		return err
 	}
-	run := r.checkoutRunner(c.config, r.run.In(c.Path))
+	run := r.checkoutRunner(c.config, r.inWorktree(c.Path, c.gitDir))
 	return run.Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
 }
 
@@ -74,7 +76,7 @@ const (
 // checkoutRunner sets run up to write many files: in parallel, unless the user
 // has chosen a number of workers, and with LFS files as [Config.LFS] says.
 func (r *Repo) checkoutRunner(config gitConfig, run git.Runner) git.Runner {
-	if config["checkout.workers"] == "" {
+	if config.get("checkout.workers") == "" {
 		workers := min(max(runtime.NumCPU(), minCheckoutWorkers), maxCheckoutWorkers)
 		run = run.Config("checkout.workers=" + strconv.Itoa(workers))
 	}
@@ -87,7 +89,7 @@ func (r *Repo) checkoutRunner(config gitConfig, run git.Runner) git.Runner {
 // checkLFS refuses a commit that needs git-lfs where that is missing. It
 // searches the commit for LFS files only if the machine's setup leaves a doubt.
 func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, report *Report) error {
-	filterConfigured := config["filter.lfs.process"] != "" || config["filter.lfs.smudge"] != ""
+	filterConfigured := config.get("filter.lfs.process") != "" || config.get("filter.lfs.smudge") != ""
 	_, lookErr := environ.Env(r.opts.Env).LookPath("git-lfs", "")
 	onPath := lookErr == nil
 	if filterConfigured && onPath {
@@ -97,7 +99,7 @@ func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, re
 		return nil // With no filter git writes pointers, which is what was asked for.
 	}
 
-	usesLFS, err := r.git().Test(ctx, "grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+	usesLFS, err := r.git().Test(ctx, "grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", attributeFiles)
 	if err != nil || !usesLFS {
 		return err
 	}
@@ -109,31 +111,4 @@ func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, re
 		report.warnf("LFS files are pointers, because `git lfs install` has not been run")
 	}
 	return nil
-}
-
-// runPostCheckout runs git's own hook, which --no-checkout skips.
-func (r *Repo) runPostCheckout(ctx context.Context, c *pendingCreate) error {
-	dir := r.gitHooksDir(c.config)
-	hasHook := state.Exists(filepath.Join(dir, "post-checkout")) || c.config.definesHooks()
-	if !hasHook {
-		return nil
-	}
-	// The hook gets the arguments that `git worktree add` would give it.
-	const isBranchCheckout = "1"
-	noPreviousHead := strings.Repeat("0", len(c.Commit))
-	run := r.run.In(c.Path).Config("core.hooksPath=" + dir)
-	return run.Run(ctx, "hook", "run", "--ignore-missing", "post-checkout", "--", noPreviousHead, c.Commit, isBranchCheckout)
-}
-
-// gitHooksDir returns the folder of git's hooks. A relative core.hooksPath is
-// taken from the main checkout, as it is for `git worktree add`.
-func (r *Repo) gitHooksDir(config gitConfig) string {
-	custom := config["core.hookspath"]
-	if custom == "" {
-		return filepath.Join(r.commonDir(), "hooks")
-	}
-	if rest, ok := strings.CutPrefix(custom, "~/"); ok {
-		return filepath.Join(environ.Env(r.opts.Env).Home(), rest)
-	}
-	return layout.From(r.mainDir(), custom)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/shell"
 )
 
 // CreateOptions configure [Repo.Create].
@@ -75,6 +76,7 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 	if err := r.finishJob(&c.job); err != nil {
 		return Created{}, err
 	}
+	r.keepReserve()
 	if c.Pooled || r.opts.Pool > 0 {
 		r.deferMaintenance(ctx, &c.Report)
 	}
@@ -90,6 +92,9 @@ func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (
 		wt, err := r.Find(ctx, branch)
 		if err == nil && wt.Branch == branch {
 			return r.reuseWorktree(ctx, wt, opts.Role)
+		}
+		if err != nil && wt.Branch == branch && !wt.Missing {
+			return Created{}, err // It is there, but git cannot work in it.
 		}
 		created, err := r.Create(ctx, branch, opts)
 		checkedOut, ok := errors.AsType[*CheckedOutError](err)
@@ -199,7 +204,8 @@ func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
 	}
 	crash.Point("prepared")
 	r.opts.Steps.PostCreate.runAndWarn(ctx, c.Worktree, c.Path, &c.Report)
-	return nil
+	// A step that was interrupted has left the worktree half ready.
+	return ctx.Err()
 }
 
 // register makes the branch and an empty worktree. The caller holds the
@@ -224,12 +230,18 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 		return err
 	}
 	c.gitDir = layout.GitDirOf(c.Path)
+	if err := r.furnishGitDir(ctx, c); err != nil {
+		return err
+	}
 	if len(c.opts.Sparse) > 0 {
 		// This needs the lock too: the first sparse worktree changes the shared config.
 		sparse := r.run.In(c.Path).Stdin(quotedLines(c.opts.Sparse))
 		if err := runWithRetry(ctx, sparse, "sparse-checkout", "set", "--cone", "--stdin"); err != nil {
 			return err
 		}
+	}
+	if err := r.noteMainCheckout(ctx); err != nil {
+		return err
 	}
 	return recordFormat.Write(c.recordPath(), c.Record)
 }
@@ -246,14 +258,24 @@ func (r *Repo) createBranch(ctx context.Context, c *pendingCreate) error {
 		}
 		return err
 	}
-	if c.upstream == "" {
-		return nil
+	if c.upstream != "" {
+		r.trackUpstream(ctx, c)
 	}
-	return retry(ctx, func() error {
-		return errors.Join(
-			r.git().Run(ctx, "config", "branch."+c.Branch+".remote", c.upstream),
-			r.git().Run(ctx, "config", "branch."+c.Branch+".merge", headsPrefix+c.Branch))
-	})
+	return nil
+}
+
+// trackUpstream sets the new branch's upstream. A failure is only a warning, since
+// some agents' sandboxes keep the config locked for as long as a command runs.
+func (r *Repo) trackUpstream(ctx context.Context, c *pendingCreate) {
+	section := "branch." + c.Branch
+	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", c.upstream)
+	if err == nil {
+		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+c.Branch)
+	}
+	if err != nil {
+		command := shell.Join("git", "branch", "--set-upstream-to", c.upstream+"/"+c.Branch, c.Branch)
+		c.warnf("%s tracks nothing yet; run `%s` later: %v", c.Branch, command, err)
+	}
 }
 
 // clashingBranch picks the other branch's name out of git's message, which ends

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/state"
 )
 
 // planCreate checks the request and decides which commit the worktree starts
@@ -28,28 +29,30 @@ func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
 	}
 
 	var known refs
-	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		c.config, err = readConfig(ctx, r.git())
-		return err
-	})
-	reads.Go(func() (err error) {
-		known, err = r.readRefs(ctx, c.Branch)
+	var read errgroup.Group
+	read.Go(func() (err error) {
+		known, err = r.readRefs(ctx, c.Branch, c.opts.Base)
 		return err
 	})
 	nameErr := r.checkBranchName(ctx, c.Branch)
-	readErr := reads.Wait()
+	readErr := read.Wait()
 	if nameErr != nil {
 		return nameErr
 	}
 	if readErr != nil {
 		return readErr
 	}
+	c.config = known.config
 
 	// A branch that starts from a pull request holds a stranger's code too.
 	fromPull := known.isPull(c.Branch) || known.isPull(path.Base(c.opts.Base))
 	c.Untrusted = fromPull && !c.opts.TrustCode
-	c.NewBranch = known[headsPrefix+c.Branch].commit == ""
+	c.NewBranch = known.local(c.Branch) == ""
+	if c.NewBranch {
+		if err := r.checkNewName(ctx, c.Branch, known); err != nil {
+			return err
+		}
+	}
 
 	start, err := r.chooseStart(ctx, c, known)
 	if err != nil {
@@ -59,15 +62,37 @@ func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
 	c.Base = start.name
 	c.BaseCommit = start.commit
 	c.BaseReason = start.reason
-	return checkNameClash(c.Branch, known)
+	r.warnOfSurprises(ctx, c)
+	return nil
+}
+
+// checkNewName refuses a name that git would take for some other ref.
+func (r *Repo) checkNewName(ctx context.Context, branch string, known refs) error {
+	// `git branch -a` prints a remote's branch as remotes/origin/fix.
+	withoutPrefix, hasPrefix := strings.CutPrefix(branch, "remotes/")
+	remote, name := known.config.splitRemoteBranch(withoutPrefix)
+	if hasPrefix && remote != "" || known.byName[remotesPrefix+branch].commit != "" {
+		return fault.Hint(
+			fault.Errorf(ErrInvalid, "%s is a remote's branch, and git could not tell a local one of that name from it", branch),
+			fmt.Sprintf("Create %s, which tracks it, or give it as the base of a new branch.", name))
+	}
+	if known.byName["refs/"+branch].commit != "" {
+		return fault.Hint(
+			fault.Errorf(ErrInvalid, "git takes %[1]s for refs/%[1]s, and could not tell a new branch of that name from it", branch),
+			"Choose another name, and give this one as the base.")
+	}
+	if err := checkNameClash(branch, known); err != nil {
+		return err
+	}
+	return r.checkCaseIsUnique(ctx, known.config, branch)
 }
 
 // chooseStart returns where the worktree begins. That is the first that exists
 // of a local branch, a pull request and a remote's branch of that name, and
 // otherwise the base. For a remote's branch it also sets c.upstream.
 func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (base, error) {
-	local := known[headsPrefix+c.Branch].commit
-	pull := known[pullsPrefix+c.Branch].commit
+	local := known.local(c.Branch)
+	pull := known.pull(c.Branch)
 	if local != "" {
 		if c.opts.Base != "" {
 			c.warnf("%s exists already, so the base %s was not used", c.Branch, c.opts.Base)
@@ -77,41 +102,51 @@ func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (b
 		}
 		return base{commit: local, reason: "existing branch"}, nil
 	}
-	if known[remotesPrefix+c.Branch].commit != "" { // The name is like origin/fix.
-		_, name, _ := strings.Cut(c.Branch, "/")
-		return base{}, fault.Hint(
-			fault.Errorf(ErrInvalid, "%s is a remote's branch, and git could not tell a local one of that name from it", c.Branch),
-			fmt.Sprintf("Create %s, which tracks it, or give it as the base of a new branch.", name))
-	}
 	if pull != "" {
 		return base{commit: pull, reason: "pull request"}, nil
 	}
 
-	remotes := known.remotesWith(c.Branch)
-	if len(remotes) > 1 && c.opts.Base == "" {
-		return base{}, fault.Hint(
-			fault.Errorf(ErrInvalid, "%s exists on several remotes: %s", c.Branch, strings.Join(remotes, ", ")),
-			fmt.Sprintf("Name one as the base, such as %s/%s.", remotes[0], c.Branch))
-	}
-	if len(remotes) == 1 {
-		remoteBranch := remotes[0] + "/" + c.Branch
-		if c.opts.Base == "" || c.opts.Base == remoteBranch {
-			c.upstream = remotes[0]
-			return base{name: remoteBranch, commit: known[remotesPrefix+remoteBranch].commit, reason: "remote branch"}, nil
-		}
-	}
-
-	start, err := r.resolveBase(ctx, c.opts.Base, known)
+	start, err := r.startOfNewBranch(ctx, c, known)
 	if err != nil {
 		return base{}, err
 	}
-	return r.compareBaseWithOrigin(ctx, c, start, known)
+	if start.doubt != "" {
+		c.warnf("%s", start.doubt)
+	}
+	if start.remote != "" && start.branch == c.Branch {
+		c.upstream = start.remote
+		start.reason = "remote branch"
+		return start, nil
+	}
+	return r.compareBaseWithRemote(ctx, c, start, known)
+}
+
+func (r *Repo) startOfNewBranch(ctx context.Context, c *pendingCreate, known refs) (base, error) {
+	if c.opts.Base != "" {
+		return r.resolveBase(ctx, c.opts.Base, known)
+	}
+	copies := known.onRemotes(c.Branch)
+	if len(copies) > 1 {
+		return base{}, ambiguousRemotes(copies)
+	}
+	if len(copies) == 1 {
+		return copies[0], nil
+	}
+
+	remote := known.config.mainRemote()
+	if remote != "" && !c.opts.Fetch && known.config.fetchedTo(remote, c.Branch) == "" {
+		c.Notes = append(c.Notes, fmt.Sprintf("this clone fetches only some branches, so %s is new even if %s/%[1]s exists; --fetch looks for it", c.Branch, remote))
+	}
+	if owner, name := known.config.splitRemoteBranch(c.Branch); owner != "" {
+		c.warnf("%s is a new local branch, and not the branch %s of the remote %s", c.Branch, name, owner)
+	}
+	return r.resolveBase(ctx, "", known)
 }
 
 // checkNameClash refuses a branch, such as a, when there is one below it, such
 // as a/b. The reverse case shows only when git is asked to make the branch.
 func checkNameClash(branch string, known refs) error {
-	for name := range known {
+	for name := range known.byName {
 		other, isLocal := strings.CutPrefix(name, headsPrefix)
 		if isLocal && strings.HasPrefix(other, branch+"/") {
 			return nameClash(branch, other)
@@ -124,31 +159,56 @@ func nameClash(branch, other string) error {
 	return fault.Errorf(ErrExists, "git cannot have a branch %s beside %s: one would be a folder of the other", branch, other)
 }
 
-// compareBaseWithOrigin deals with a base that is behind its counterpart on
-// origin. A caller who asked for a fetch gets origin's newer commit. Any other
-// keeps the base and gets a warning.
-func (r *Repo) compareBaseWithOrigin(ctx context.Context, c *pendingCreate, start base, known refs) (base, error) {
-	if start.name == "HEAD" {
+// compareBaseWithRemote deals with a local base that lacks commits of its remote's.
+// If it is merely behind, a caller who asked for a fetch gets the newer commit.
+// Any other keeps the base and gets a warning.
+func (r *Repo) compareBaseWithRemote(ctx context.Context, c *pendingCreate, start base, known refs) (base, error) {
+	if start.branch == "" || start.remote != "" {
 		return start, nil
 	}
-	originName := "origin/" + start.name
-	originCommit := known[remotesPrefix+originName].commit
-	if originCommit == "" && c.opts.Fetch {
-		// known holds only the usual default branches, and the base may be another.
-		originCommit, _ = commitOf(ctx, r.git(), remotesPrefix+originName)
+	for _, theirs := range known.counterpartsOf(start.branch) {
+		if theirs.commit == start.commit {
+			continue
+		}
+		behind, err := r.isAncestor(ctx, start.commit, theirs.commit)
+		if err != nil {
+			return base{}, err
+		}
+		if behind && c.opts.Fetch {
+			theirs.reason = start.reason
+			return theirs, nil
+		}
+		if behind {
+			c.warnf("the base %s is behind %s; use --fetch to start from the newer commit", start.name, theirs.name)
+			return start, nil
+		}
+		// A shallow clone may lack the commits that would show the base to be behind.
+		if c.opts.Fetch || r.isShallow() {
+			ahead, err := r.isAncestor(ctx, theirs.commit, start.commit)
+			if err == nil && !ahead {
+				c.warnf("the base %s lacks commits of %s, and was used all the same; give %[2]s as the base to start there", start.name, theirs.name)
+			}
+		}
 	}
-	if originCommit == "" || originCommit == start.commit {
-		return start, nil
-	}
-	behind, err := r.isAncestor(ctx, start.commit, originCommit)
-	if err != nil || !behind {
-		return start, err
-	}
-	if c.opts.Fetch {
-		return base{name: originName, commit: originCommit, reason: start.reason}, nil
-	}
-	c.warnf("the base %[1]s is behind origin/%[1]s; use --fetch to start from the newer commit", start.name)
 	return start, nil
+}
+
+func (r *Repo) isShallow() bool { return state.Exists(filepath.Join(r.commonDir(), "shallow")) }
+
+// warnOfSurprises says where the worktree will not be what its maker may expect.
+func (r *Repo) warnOfSurprises(ctx context.Context, c *pendingCreate) {
+	loc := r.location.Load()
+	if loc.isCheckoutMarkedBare() {
+		c.warnf("%s", markedBareAdvice(loc.Root))
+	}
+	inLinkedWorktree := loc.GitDir != loc.Common
+	if len(c.opts.Sparse) > 0 || !inLinkedWorktree || !state.Exists(filepath.Join(loc.GitDir, "info", "sparse-checkout")) {
+		return
+	}
+	here, err := readConfig(ctx, r.inWorktree(loc.Top, loc.GitDir))
+	if err == nil && here.isTrue("core.sparsecheckout") {
+		c.Notes = append(c.Notes, "the worktree that you are in is sparse, and the new one does not follow it: use --sparse")
+	}
 }
 
 // checkSparse refuses sparse folders that lie outside the checkout.

@@ -87,15 +87,11 @@ func TestRefusalsCarryWhatTheCallerNeeds(t *testing.T) {
 	Is(t, err, worktree.ErrNoCommits)
 }
 
-func TestPostCheckoutRunsAndItsFailureLeavesNothing(t *testing.T) {
+func TestPostCheckoutRunsAndItsFailureIsAWarning(t *testing.T) {
 	f := newFixture(t)
 	hook := filepath.Join(f.root, ".git/hooks/post-checkout")
-	f.Write(hook, "#!/bin/sh\necho no >&2; exit 1\n")
-	_, err := f.Create(t.Context(), "a/b", nil)
-	if failure, ok := errors.AsType[*worktree.GitError](err); !ok || failure.Stderr != "no" {
-		t.Fatalf("Create = %v", err)
-	}
-	f.leftNothing()
+	f.Write(hook, "#!/bin/sh\necho no indexer >&2; exit 1\n")
+	Contains(t, Must(f.Create(t.Context(), "failed", nil)).Warnings[0], "post-checkout", "no indexer")
 	f.Write(hook, "#!/bin/sh\necho \"$@\" >ran\n")
 	Equal(t, f.Read(f.create("a/b"), "ran"), strings.Repeat("0", 40)+" "+f.Git(f.root, "rev-parse", "main")+" 1\n")
 }

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/state"
 )
 
 // Reasons for which a request is refused. Match them with errors.Is.
@@ -31,6 +33,9 @@ var (
 	ErrLFSMissing = fault.New("lfs_missing", "the repository uses Git LFS, but git-lfs is not installed", "Install git-lfs and run `git lfs install`.")
 )
 
+// ErrDamaged is one of Coppice's files, or of git's, that cannot be read.
+var ErrDamaged = state.ErrDamaged
+
 // GitError is a failed run of git. Its fields are Command (the subcommand),
 // Dir, ExitCode, Stderr and Err.
 type GitError = git.Error
@@ -49,6 +54,9 @@ func (e *FilesystemError) Kind() string { return fault.Filesystem }
 
 // Suggestion says what to do next.
 func (e *FilesystemError) Suggestion() string {
+	if errors.Is(e.Err, syscall.ENOSPC) {
+		return "The disk is full. `coppice trash purge --all` and `coppice pool fill 0` free what Coppice holds."
+	}
 	return fmt.Sprintf("Check %s, its permissions and the free space there.", e.Path)
 }
 
@@ -138,6 +146,9 @@ type UnsavedError struct {
 	Paused string
 	// Nested are worktrees inside this one that cannot go.
 	Nested []*UnsavedError
+	// Dependents are worktrees of its submodules that lie elsewhere. Their
+	// repository would go with this worktree.
+	Dependents []string
 	// Locked comes from `git worktree lock`.
 	Locked     bool
 	LockReason string
@@ -162,6 +173,7 @@ func (e *UnsavedError) reasons() (reasons []string) {
 	add("edits hidden by skip-worktree or assume-unchanged", e.Hidden...)
 	add("commits that exist nowhere else", e.Commits...)
 	add("a paused operation", e.Paused)
+	add("a submodule with a worktree of its own", e.Dependents...)
 	for _, nested := range e.Nested {
 		add("a nested worktree", nested.Error())
 	}
@@ -175,7 +187,7 @@ func (e *UnsavedError) reasons() (reasons []string) {
 // hasWork reports whether the worktree holds something that exists nowhere
 // else. A lock or a lease is not work.
 func (e *UnsavedError) hasWork() bool {
-	return e.hasUnsavedFiles() || len(e.Commits) > 0 || e.Paused != ""
+	return e.hasUnsavedFiles() || len(e.Commits) > 0 || e.Paused != "" || len(e.Dependents) > 0
 }
 
 func (e *UnsavedError) hasUnsavedFiles() bool {
@@ -213,6 +225,9 @@ func (e *UnsavedError) Suggestion() string {
 	onlyCommits := len(e.Commits) > 0 && !e.hasUnsavedFiles() && e.Paused == ""
 	if onlyCommits {
 		advice = "Put those commits on a branch or, in a submodule, push them."
+	}
+	if len(e.Dependents) > 0 {
+		advice = "Remove the submodule's worktree first, with `git worktree remove`."
 	}
 	return advice + " Or, if the user agrees, force the removal: restore can undo it."
 }

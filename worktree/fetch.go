@@ -1,8 +1,8 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,13 +24,18 @@ func (r *Repo) fetchFor(ctx context.Context, c *pendingCreate) error {
 	if !isPull && !c.opts.Fetch {
 		return nil
 	}
-	remote, err := r.mainRemote(ctx)
+	config, err := readConfig(ctx, r.git())
 	if err != nil {
 		return err
 	}
+	remote := config.mainRemote()
+	if remote == "" {
+		return fault.Hint(fault.Errorf(ErrInvalid, "there is no remote called origin to fetch from"),
+			"Add it with `git remote add origin URL`, or name another in checkout.defaultRemote.")
+	}
 	progress(ctx, "fetching from "+remote)
 	if c.opts.Fetch {
-		if err := r.fetchAll(ctx, remote); err != nil {
+		if err := r.fetchForBranch(ctx, config, c); err != nil {
 			return err
 		}
 	}
@@ -58,21 +63,45 @@ func (r *Repo) fetchPull(ctx context.Context, remote, number, branch string) err
 	return fault.Hint(fault.Errorf(ErrNotFound, "%s has no pull request %s", remote, number), "Check the number and the remote.")
 }
 
-// mainRemote returns the remote to fetch from: origin, or else the only one.
-func (r *Repo) mainRemote(ctx context.Context) (string, error) {
-	config, err := readConfig(ctx, r.git())
-	if err != nil {
-		return "", err
+// fetchForBranch updates each remote that the branch or its base may come from.
+func (r *Repo) fetchForBranch(ctx context.Context, config gitConfig, c *pendingCreate) error {
+	baseRemote, baseBranch := config.splitRemoteBranch(cmp.Or(c.opts.Base, r.opts.Base))
+	remotes := append(config.preferredRemotes(), config.mainRemote(), baseRemote, config.upstreamRemote(baseBranch))
+	if baseBranch == "" {
+		remotes = append(remotes, config.upstreamRemote("main"), config.upstreamRemote("master"))
 	}
-	remotes := slices.Collect(maps.Keys(config.valuesByName("remote", "url")))
-	if slices.Contains(remotes, "origin") {
-		return "origin", nil
+	slices.Sort(remotes)
+	for _, remote := range slices.Compact(remotes) {
+		if remote == "" {
+			continue
+		}
+		if err := r.fetchAll(ctx, config, remote); err != nil {
+			return err
+		}
+		for _, branch := range []string{c.Branch, baseBranch} {
+			if err := r.fetchIfLeftOut(ctx, config, remote, branch); err != nil {
+				return err
+			}
+		}
 	}
-	if len(remotes) == 1 {
-		return remotes[0], nil
+	return nil
+}
+
+// fetchIfLeftOut fetches a branch that the remote's refspecs leave out, as those
+// of a single-branch or shallow clone do. The remote need not have it.
+func (r *Repo) fetchIfLeftOut(ctx context.Context, config gitConfig, remote, branch string) error {
+	if branch == "" || config.fetchedTo(remote, branch) != "" {
+		return nil
 	}
-	return "", fault.Hint(fault.Errorf(ErrInvalid, "there is no remote called origin to fetch from"),
-		"Add it with `git remote add origin URL`.")
+	valid, err := r.isValidBranchName(ctx, branch)
+	if !valid {
+		return err // A base may be any revision.
+	}
+	err = r.fetch(ctx, "--no-tags", "--", remote, "+"+headsPrefix+branch+":"+config.trackingRef(remote, branch))
+	if stderrContains(err, "couldn't find remote ref") {
+		return nil
+	}
+	return err
 }
 
 func (r *Repo) fetch(ctx context.Context, args ...string) error {
@@ -80,24 +109,28 @@ func (r *Repo) fetch(ctx context.Context, args ...string) error {
 	return runWithRetry(ctx, r.git(), args...)
 }
 
+// lastFetch is when the latest fetch began, and from which remote.
+type lastFetch struct {
+	Began  time.Time `json:"began"`
+	Remote string    `json:"remote,omitempty"`
+}
+
+var lastFetchFormat = state.Format[lastFetch]{Version: 1, StartAfresh: true}
+
 // fetchAll updates all of a remote's branches. Callers that ask at the same time
 // share one fetch, because a fetch that began after they asked is as good as
 // their own.
-func (r *Repo) fetchAll(ctx context.Context, remote string) error {
-	type lastFetch struct {
-		Began time.Time `json:"began"`
-	}
+func (r *Repo) fetchAll(ctx context.Context, config gitConfig, remote string) error {
 	asked := time.Now()
-	format := state.Format[lastFetch]{Version: 1}
-	return format.Update(ctx, r.statePath("fetch.json"), func(last *lastFetch) error {
+	return lastFetchFormat.Update(ctx, r.statePath("fetch.json"), func(last *lastFetch) error {
 		// A time in the future means that the clock was set back, and proves nothing.
-		if last.Began.After(asked) && last.Began.Before(time.Now()) {
+		if last.Remote == remote && last.Began.After(asked) && last.Began.Before(time.Now()) {
 			return nil
 		}
 		last.Began = time.Now()
+		last.Remote = remote
 		args := []string{"--", remote}
-		hasRefspec := r.git().Run(ctx, "config", "remote."+remote+".fetch") == nil
-		if !hasRefspec { // `git clone --bare` sets none.
+		if config.get("remote."+remote+".fetch") == "" { // `git clone --bare` sets none.
 			args = append(args, "+"+headsPrefix+"*:"+remotesPrefix+remote+"/*")
 		}
 		if err := r.fetch(ctx, args...); err != nil {

@@ -61,42 +61,6 @@ func stderrContains(err error, phrases ...string) bool {
 	return false
 }
 
-// gitConfig is the effective git config: the last value of each key.
-type gitConfig map[string]string
-
-// readConfig lists git's config. The args, such as --file, choose which config.
-func readConfig(ctx context.Context, run git.Runner, args ...string) (gitConfig, error) {
-	records, err := run.Records(ctx, append([]string{"config", "-z", "--list"}, args...)...)
-	config := gitConfig{}
-	for _, record := range records {
-		key, value, hasValue := strings.Cut(record, "\n")
-		if !hasValue {
-			value = "true" // Git reads a key with no value as true.
-		}
-		config[key] = value
-	}
-	return config, err
-}
-
-// valuesByName returns the value of each <section>.<name>.<key> by name.
-func (c gitConfig) valuesByName(section, key string) map[string]string {
-	values := map[string]string{}
-	for fullKey, value := range c {
-		rest, inSection := strings.CutPrefix(fullKey, section+".")
-		name, isKey := strings.CutSuffix(rest, "."+key)
-		if inSection && isKey {
-			values[name] = value
-		}
-	}
-	return values
-}
-
-// definesHooks reports whether the config itself defines git hooks, which run
-// whatever the hooks folder holds.
-func (c gitConfig) definesHooks() bool {
-	return len(c.valuesByName("hook", "command")) > 0
-}
-
 // quotedLines writes paths in the C style that git reads from standard input.
 func quotedLines(paths []string) string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

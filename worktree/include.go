@@ -2,9 +2,6 @@ package worktree
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,51 +22,91 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Repo
 		return nil
 	}
 	progress(ctx, "copying included files")
-	included, err := r.listIncluded(ctx, main, patterns)
+	included, err := r.listIncluded(ctx, main, dest, patterns)
 	if err != nil {
 		return err
 	}
-	var files []string
-	for _, file := range included {
-		if layout.ThroughSymlink(dest, file) {
-			report.warnf("%s was not copied: on this branch its folder is a symlink", file)
-		} else if !state.Exists(filepath.Join(dest, file)) {
-			files = append(files, file)
+	var absent []string
+	for _, entry := range included {
+		if layout.ThroughSymlink(dest, strings.TrimSuffix(entry, "/")) {
+			report.warnf("%s was not copied: on this branch its folder is a symlink", entry)
+		} else if !state.Exists(filepath.Join(dest, entry)) {
+			absent = append(absent, entry)
 		}
 	}
 
-	ignoredInDest, err := r.run.In(dest).Ignored(ctx, files)
+	ignoredInDest, err := r.run.In(dest).Ignored(ctx, absent)
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		if _, ignored := slices.BinarySearch(ignoredInDest, file); !ignored {
-			report.warnf("%s was not copied: this branch does not ignore it, so it could be committed", file)
+	for _, entry := range absent {
+		_, ignored := slices.BinarySearch(ignoredInDest, entry)
+		if !ignored {
+			report.warnf("%s was not copied: this branch does not ignore it, so it could be committed", entry)
 			continue
 		}
-		if err := copyEntry(main, dest, file); err != nil {
+		if err := copyTree(ctx, main, dest, filepath.Clean(entry), report); err != nil {
 			return err
 		}
-		report.Copied = append(report.Copied, file)
-		link, err := os.Readlink(filepath.Join(dest, file))
-		if err == nil && filepath.IsAbs(link) {
-			report.Notes = append(report.Notes, file+" is a link to "+link+", which the worktrees share")
-		}
+		report.Copied = append(report.Copied, entry)
 	}
 	return nil
 }
 
-// listIncluded returns the files of the checkout main that git ignores and that
-// match the patterns file.
-func (r *Repo) listIncluded(ctx context.Context, main, patterns string) ([]string, error) {
+// listIncluded returns what the checkout main has that git ignores and that matches
+// the patterns file. A folder that can be copied as a whole is one entry, with a
+// final slash.
+func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string) ([]string, error) {
 	run := r.run.In(main)
-	matches, err := run.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+patterns)
+	list := []string{"ls-files", "-z", "--others", "--ignored", "--exclude-from=" + patterns}
+	matches, err := run.Records(ctx, append(list, "--directory")...)
 	if err != nil {
 		return nil, err
 	}
-	// Git lists a nested repository as a folder, and those are not copied.
-	files := slices.DeleteFunc(matches, func(match string) bool { return strings.HasSuffix(match, "/") })
-	return run.Ignored(ctx, files)
+	ignored, err := run.Ignored(ctx, matches)
+	if err != nil {
+		return nil, err
+	}
+
+	var included, mixedFolders []string
+	for _, match := range matches {
+		_, isIgnored := slices.BinarySearch(ignored, match)
+		isFolder := strings.HasSuffix(match, "/")
+		switch {
+		case isFolder && (!isIgnored || state.Exists(filepath.Join(dest, match))):
+			mixedFolders = append(mixedFolders, ":(literal)"+match)
+		case isIgnored:
+			included = append(included, match)
+		}
+	}
+	if len(mixedFolders) > 0 {
+		files, err := run.Records(ctx, slices.Concat(list, []string{"--"}, mixedFolders)...)
+		if err != nil {
+			return nil, err
+		}
+		files, err = run.Ignored(ctx, files)
+		if err != nil {
+			return nil, err
+		}
+		included = append(included, files...)
+	}
+	return withoutNested(included), nil
+}
+
+// withoutNested drops the entries that lie in a folder which is listed too.
+func withoutNested(entries []string) (outermost []string) {
+	slices.Sort(entries)
+	folder := ""
+	for _, entry := range slices.Compact(entries) {
+		if folder != "" && strings.HasPrefix(entry, folder) {
+			continue
+		}
+		outermost = append(outermost, entry)
+		if strings.HasSuffix(entry, "/") {
+			folder = entry
+		}
+	}
+	return outermost
 }
 
 // inheritProjectFiles gives a worktree that has become the main checkout the
@@ -95,49 +132,11 @@ func (r *Repo) inheritProjectFiles(ctx context.Context, c *pendingCreate) error 
 			c.warnf("%s no longer applies: this is now the main checkout, and only %s has it", file, formerMain)
 			continue
 		}
-		if err := copyEntry(formerMain, c.Path, file); err != nil {
+		if err := copyTree(ctx, formerMain, c.Path, file, &c.Report); err != nil {
 			return err
 		}
 		c.Copied = append(c.Copied, file)
 	}
 	c.Notes = append(c.Notes, "this is now the main checkout, in place of "+formerMain)
 	return nil
-}
-
-// copyEntry copies the file rel from one checkout to another, with its mode. It
-// first does the same for any folders above it that are missing.
-func copyEntry(from, to, rel string) error {
-	source := filepath.Join(from, rel)
-	target := filepath.Join(to, rel)
-	info, err := os.Lstat(source)
-	if err != nil {
-		return err
-	}
-	parent := filepath.Dir(rel)
-	if !state.Exists(filepath.Join(to, parent)) {
-		if err := copyEntry(from, to, parent); err != nil {
-			return err
-		}
-	}
-
-	mode := info.Mode()
-	switch {
-	case mode.IsDir():
-		// The copy must be writable, because files are about to go into it.
-		return os.Mkdir(target, mode.Perm()|0o700)
-	case mode&fs.ModeSymlink != 0:
-		link, err := os.Readlink(source)
-		if err != nil {
-			return err
-		}
-		// A relative link that leaves the checkout would lead somewhere else from
-		// the new one, so it is made absolute.
-		staysInside := filepath.IsLocal(filepath.Join(parent, link))
-		if !filepath.IsAbs(link) && !staysInside {
-			link = filepath.Join(filepath.Dir(source), link)
-		}
-		return os.Symlink(link, target)
-	default:
-		return errors.Join(cloneFile(source, target), os.Chmod(target, mode.Perm()))
-	}
 }

@@ -2,7 +2,6 @@ package worktree
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,6 +32,9 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) 
 	if dirVanished || !wt.isRegistered() {
 		return nil, fault.Errorf(ErrBusy, "another process removed %s meanwhile", wt.Path)
 	}
+	if damage := wt.checkHead(); damage != nil {
+		return nil, damage
+	}
 	return nil, err
 }
 
@@ -41,21 +43,30 @@ func (r *Repo) inspect(ctx context.Context, wt Worktree) (*UnsavedError, error) 
 func (r *Repo) findUnsaved(ctx context.Context, wt Worktree) (_ *UnsavedError, err error) {
 	unsaved := &UnsavedError{
 		Path:       wt.Path,
-		Paused:     pausedOperation(wt.gitDir),
 		Locked:     wt.Locked,
 		LockReason: wt.LockReason,
 		Agents:     wt.liveAgents(),
 	}
-	submoduleGitDirs := moduleGitDirs(wt.gitDir)
+	var own ownRefs
+	var ownRead errgroup.Group
+	ownRead.Go(func() (err error) {
+		own, err = r.readOwnRefs(ctx, wt)
+		return err
+	})
+	var embedded []string
 	if !wt.Missing {
-		embedded, err := r.inspectFiles(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Path, "", unsaved)
-		if err != nil {
-			return nil, err
-		}
-		submoduleGitDirs = append(submoduleGitDirs, embedded...)
+		embedded, err = r.inspectFiles(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Path, "", unsaved)
+	}
+	ownErr := ownRead.Wait()
+	if err != nil {
+		return nil, err
+	}
+	if ownErr != nil {
+		return nil, ownErr
 	}
 
-	tips := privateTips(wt.gitDir)
+	unsaved.Paused = own.paused
+	tips := own.tips
 	if wt.Detached && wt.Commit != "" {
 		tips = append(tips, wt.Commit)
 	}
@@ -63,7 +74,8 @@ func (r *Repo) findUnsaved(ctx context.Context, wt Worktree) (_ *UnsavedError, e
 		return nil, err
 	}
 
-	for _, gitDir := range submoduleGitDirs {
+	for _, gitDir := range append(moduleGitDirs(wt.gitDir), embedded...) {
+		unsaved.Dependents = append(unsaved.Dependents, worktreesOutside(wt.Path, gitDir)...)
 		commits, err := unpushedCommits(ctx, r.inWorktree(gitDir, gitDir))
 		if err != nil {
 			return nil, err
@@ -195,51 +207,6 @@ var plainIndex = []string{
 	"core.fsmonitor=false",
 	"core.untrackedCache=false",
 	"core.ignoreStat=false",
-}
-
-// pauseMarkers are the files that git keeps while an operation is unfinished.
-// The order matters, because a rebase can leave the later ones too.
-var pauseMarkers = []struct{ file, operation string }{
-	{file: "rebase-merge", operation: "rebase"},
-	{file: "rebase-apply", operation: "rebase"},
-	{file: "MERGE_HEAD", operation: "merge"},
-	{file: "CHERRY_PICK_HEAD", operation: "cherry-pick"},
-	{file: "REVERT_HEAD", operation: "revert"},
-	{file: "sequencer", operation: "cherry-pick"},
-}
-
-// pausedOperation names the operation that is unfinished in a worktree, or
-// returns "".
-func pausedOperation(gitDir string) string {
-	for _, marker := range pauseMarkers {
-		if state.Exists(filepath.Join(gitDir, marker.file)) {
-			return marker.operation
-		}
-	}
-	return ""
-}
-
-// privateTips lists the commits, besides HEAD, that a worktree's own git
-// directory holds on to.
-func privateTips(gitDir string) (tips []string) {
-	files := joinAll(gitDir, []string{
-		"MERGE_HEAD", "MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD",
-		"rebase-merge/orig-head", "rebase-merge/autostash", "rebase-apply/orig-head", "rebase-apply/autostash",
-	})
-	_ = filepath.WalkDir(filepath.Join(gitDir, "refs"), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files = append(files, path)
-		}
-		return err
-	})
-	for _, file := range files {
-		content := layout.ReadLine(file)
-		isSymbolic := strings.HasPrefix(content, "ref:")
-		if !isSymbolic {
-			tips = append(tips, strings.Fields(content)...) // MERGE_HEAD can name several.
-		}
-	}
-	return tips
 }
 
 // unreachableCommits lists the commits behind tips that no branch or tag reaches.

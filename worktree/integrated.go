@@ -8,52 +8,121 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 )
 
-// integrationTargets returns the base and then, if it is at another commit, the
-// base's counterpart: origin/main for main, or main for origin/main. Work that
-// is merged on a forge shows on origin first.
-func (r *Repo) integrationTargets(ctx context.Context) ([]base, error) {
-	known, err := r.readRefs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	target, err := r.resolveBase(ctx, "", known)
-	if err != nil {
-		return nil, err
-	}
-	targets := []base{target}
-	counterpart := remotesPrefix + "origin/" + target.name
-	if local, ok := strings.CutPrefix(target.name, "origin/"); ok {
-		counterpart = headsPrefix + local
-	}
-	commit, err := commitOf(ctx, r.git(), counterpart)
-	if commit != "" && commit != target.commit {
-		targets = append(targets, base{name: counterpart, commit: commit})
-	}
-	return targets, err
+// bases are the revisions that worktrees are measured against, at one moment.
+type bases struct {
+	// usual is the project's base, and then its counterparts that are at another
+	// commit: origin/main for main, or main for origin/main. Work that is merged on
+	// a forge shows on the remote first.
+	usual []base
+	// own holds the same for each other base that a worktree was made from.
+	own map[string][]base
+	// config is git's.
+	config gitConfig
 }
 
-// checkIntegrated refuses to let a worktree's branch be deleted if it is the
-// base, or if it has work that the base lacks.
-func (r *Repo) checkIntegrated(ctx context.Context, wt Worktree) error {
-	targets, err := r.integrationTargets(ctx)
-	if err != nil {
-		return err
+// readBases resolves the project's base and those of these worktrees.
+func (r *Repo) readBases(ctx context.Context, worktrees ...Worktree) (bases, error) {
+	var names []string
+	for _, wt := range worktrees {
+		names = append(names, wt.Base)
 	}
-	baseName := targets[0].name
-	if wt.Branch == strings.TrimPrefix(baseName, "origin/") {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	known, err := r.readRefs(ctx, names...)
+	if err != nil {
+		return bases{}, err
+	}
+	usual, err := r.resolveBase(ctx, "", known)
+	if err != nil {
+		return bases{}, err
+	}
+	all := bases{own: map[string][]base{}, config: known.config}
+	all.usual, err = r.withCounterparts(ctx, known, usual)
+	if err != nil {
+		return bases{}, err
+	}
+	for _, name := range names {
+		if name == "" {
+			continue
+		}
+		// A base that is gone, or ambiguous by now, leaves the project's.
+		own, err := known.resolve(ctx, r.git(), name)
+		if err != nil || own.commit == "" {
+			continue
+		}
+		all.own[name], err = r.withCounterparts(ctx, known, own)
+		if err != nil {
+			return bases{}, err
+		}
+	}
+	return all, nil
+}
+
+func (r *Repo) withCounterparts(ctx context.Context, known refs, b base) ([]base, error) {
+	all := []base{b}
+	if b.remote != "" {
+		local, err := commitOf(ctx, r.git(), headsPrefix+b.branch)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, base{name: b.branch, commit: local, branch: b.branch})
+	} else if b.branch != "" {
+		all = append(all, known.counterpartsOf(b.branch)...)
+	}
+	addsNothing := func(other base) bool { return other.commit == "" || other != b && other.commit == b.commit }
+	return slices.DeleteFunc(all, addsNothing), nil
+}
+
+// otherThanUsual returns the base that a worktree was made from, with its
+// counterparts. It returns nil if that is the project's, or the worktree's own
+// branch on a remote.
+func (all bases) otherThanUsual(wt Worktree) []base {
+	own := all.own[wt.Base]
+	if len(own) == 0 {
+		return nil
+	}
+	if own[0].branch == "" {
+		// A revision such as HEAD~2 has moved since, so its commit stands for it.
+		return []base{{name: wt.Base, commit: wt.BaseCommit}}
+	}
+	if own[0].branch == wt.Branch || own[0].branch == all.usual[0].branch {
+		return nil
+	}
+	return own
+}
+
+// of returns where a worktree's work may have landed, its own base first.
+func (all bases) of(wt Worktree) []base { return slices.Concat(all.otherThanUsual(wt), all.usual) }
+
+// checkIntegrated refuses to let a worktree's branch be deleted if it is the
+// base, or if it has work that no base has.
+func (r *Repo) checkIntegrated(ctx context.Context, wt Worktree, all bases) error {
+	if wt.Branch == all.usual[0].branch {
 		return fault.Hint(fault.Errorf(ErrProtected, "%s is the base branch, which is never deleted", wt.Branch),
 			"Remove the worktree and keep the branch.")
 	}
+	tip := wt.Commit
+	if wt.Detached {
+		tip = headsPrefix + wt.Branch // In a rebase or a bisect, HEAD is not where the branch is.
+	}
+	// Only a branch keeps the work: a worktree's starting commit may be held by nothing else.
+	targets := slices.DeleteFunc(slices.Clone(all.otherThanUsual(wt)), func(b base) bool { return b.branch == "" })
+	targets = slices.Concat(targets, all.usual)
+	integrated, err := r.isIntegratedInAny(ctx, tip, targets)
+	if err != nil || integrated {
+		return err
+	}
+	return fault.Errorf(ErrUnmerged, "%s has work that %s lacks", wt.Branch, targets[0].name)
+}
+
+func (r *Repo) isIntegratedInAny(ctx context.Context, commit string, targets []base) (bool, error) {
 	for _, target := range targets {
-		integrated, err := r.isIntegrated(ctx, wt.Commit, target.commit)
-		if err != nil {
-			return err
-		}
-		if integrated {
-			return nil
+		integrated, err := r.isIntegrated(ctx, commit, target.commit)
+		if err != nil || integrated {
+			return integrated, err
 		}
 	}
-	return fault.Errorf(ErrUnmerged, "%s has work that %s lacks", wt.Branch, baseName)
+	return false, nil
 }
 
 // isIntegrated reports whether target has had all of commit's changes, however
@@ -115,7 +184,7 @@ func (r *Repo) changesAppliedTo(ctx context.Context, commit, target string, chan
 
 	for _, line := range candidates {
 		candidate, candidateTree, _ := strings.Cut(strings.TrimSpace(line), " ")
-		mergedTree, conflicts, err := r.mergeTree(ctx, candidate, commit)
+		mergedTree, conflicts, err := mergeTree(ctx, r.inMainCheckout(), candidate, commit)
 		if stderrContains(err, "unrelated histories") {
 			return false, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -47,7 +48,7 @@ type job struct {
 	unlock func()
 }
 
-var jobFormat = state.Format[job]{Version: 1}
+var jobFormat = state.Format[job]{Version: 1, HoldsPaths: true}
 
 func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
 
@@ -66,7 +67,13 @@ func (r *Repo) beginJob(ctx context.Context, j *job) (err error) {
 }
 
 // saveJob stores how far a job has got, for whoever may have to settle it.
-func (r *Repo) saveJob(j *job) error { return jobFormat.Rewrite(r.jobPath(j.id, ".json"), *j) }
+func (r *Repo) saveJob(j *job) error {
+	format := jobFormat
+	// The other kinds move work that exists nowhere else. A create has none yet, and
+	// after a power cut its files are as unsure as those of any checkout.
+	format.Durable = j.Kind != jobCreate
+	return format.Rewrite(r.jobPath(j.id, ".json"), *j)
+}
 
 // finishJob deletes a job that leaves nothing to do, and releases its lock.
 func (r *Repo) finishJob(j *job) error {
@@ -92,6 +99,9 @@ func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 	case jobMerge:
 		err = r.settleMerge(ctx, j)
 	}
+	if _, notBegun := errors.AsType[*notBegunError](err); notBegun {
+		return fault.Join(err, r.finishJob(j))
+	}
 	if err != nil {
 		j.unlock()
 		return fmt.Errorf("settling the %s of %s: %w", j.Kind, j.Path, err)
@@ -105,6 +115,9 @@ func (r *Repo) readJobs() (jobs []job, err error) {
 		j, err := jobFormat.Read(r.jobPath(id, ".json"))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // It finished after the folder was listed.
+		}
+		if errors.Is(err, ErrDamaged) {
+			continue // It reserves nothing that is known, and recoverJob reports it.
 		}
 		if err != nil {
 			return nil, err
@@ -147,9 +160,23 @@ func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return r.finishJob(&j)
+	case errors.Is(err, ErrDamaged):
+		return r.setJobAside(ctx, &j, err)
 	case err != nil:
 		unlock()
 		return err
 	}
 	return r.settleJob(ctx, &j)
+}
+
+// setJobAside ends a job whose file cannot be read. The file is kept under another
+// name, for a person to look at.
+func (r *Repo) setJobAside(ctx context.Context, j *job, damage error) error {
+	aside := r.jobPath(j.id, ".damaged")
+	if err := os.Rename(r.jobPath(j.id, ".json"), aside); err != nil {
+		j.unlock()
+		return err
+	}
+	r.opts.Logger.WarnContext(ctx, "an interrupted operation cannot be finished or undone, so check your worktrees", "error", damage, "kept", aside)
+	return r.finishJob(j)
 }

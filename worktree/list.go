@@ -2,7 +2,9 @@ package worktree
 
 import (
 	"context"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
@@ -13,7 +15,7 @@ import (
 // Worktree is one checkout, or the bare repository itself.
 type Worktree struct {
 	Path string `json:"path"`
-	// Branch is empty for a detached HEAD, except in a paused rebase.
+	// Branch is empty for a detached HEAD, except in a paused rebase or a bisect.
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
 	Bare   bool   `json:"bare"`
@@ -24,6 +26,8 @@ type Worktree struct {
 	LockReason string `json:"lockReason,omitempty"`
 	// Missing means that the directory is gone.
 	Missing bool `json:"missing,omitempty"`
+	// Problem is set if the worktree's record is damaged, so that its role is unknown.
+	Problem string `json:"problem,omitempty"`
 	Record
 	// Activity is set when [ListOptions.Status] asks for it.
 	Activity *Activity `json:"status,omitempty"`
@@ -49,6 +53,16 @@ func (w Worktree) StateDir() string { return layout.PrivateState(w.gitDir) }
 // after a remove.
 func (w Worktree) isRegistered() bool { return state.Exists(filepath.Join(w.gitDir, "HEAD")) }
 
+// registeredAt is when the worktree was made or restored. It tells one worktree
+// from a later one that has the same path and git directory.
+func (w Worktree) registeredAt() time.Time {
+	info, err := os.Stat(filepath.Join(w.gitDir, "commondir"))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
 // Status summarises a repository.
 type Status struct {
 	// Enabled means that the repository is bare or has linked worktrees.
@@ -73,7 +87,7 @@ func (r *Repo) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status.MainBranch, err = r.defaultBranch(ctx, known)
+	status.MainBranch, _, err = r.defaultBranch(ctx, known)
 	return status, err
 }
 
@@ -107,10 +121,10 @@ func (r *Repo) Find(ctx context.Context, name string) (_ Worktree, err error) {
 		return Worktree{}, err
 	}
 	wt, err := r.find(snap, name)
-	if err == nil && wt.Missing {
-		err = fault.Hint(fault.Errorf(ErrNotFound, "the directory of %s, %s, is gone", name, wt.Path), missingAdvice)
+	if err != nil {
+		return wt, err
 	}
-	return wt, err
+	return wt, r.checkReachable(ctx, wt, name)
 }
 
 // Current returns the worktree that holds the directory given to [Open], or

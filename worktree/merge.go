@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -96,6 +97,9 @@ type pendingMerge struct {
 	source Worktree
 	// targetDir is the directory of the target's worktree, if it has one.
 	targetDir string
+	config    gitConfig
+	// merger runs git where it finds the target's .gitattributes.
+	merger git.Runner
 }
 
 // mergeInTurn plans, computes, checks and lands a merge. It holds the merge lock
@@ -138,6 +142,7 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	}
 	m.Commit = result
 	m.Landed = true
+	r.noteSkippedGitHooks(m)
 	return nil
 }
 
@@ -152,7 +157,7 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 			return err
 		}
 	}
-	if m.Target, err = r.mergeTarget(ctx, m.opts.Target); err != nil {
+	if m.Target, err = r.mergeTarget(ctx, m); err != nil {
 		return err
 	}
 	if err := r.checkBranchName(ctx, m.Target); err != nil {
@@ -163,7 +168,7 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 		return err
 	}
 	for _, branch := range []string{m.Branch, m.Target} {
-		if known[headsPrefix+branch].commit == "" {
+		if known.local(branch) == "" {
 			return fault.Hint(fault.Errorf(ErrNotFound, "there is no local branch %s", branch), "Check the name, or create the branch.")
 		}
 	}
@@ -180,10 +185,43 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 	} else {
 		m.source = Worktree{Branch: m.Branch, Record: Record{Untrusted: known.isPull(m.Branch)}}
 	}
-	m.source.Commit = known[headsPrefix+m.Branch].commit
+	m.source.Commit = known.local(m.Branch)
+	m.Commit = known.local(m.Target)
+	m.config = known.config
+	m.targetDir = snap.checkoutOf(m.Target).Path
+	if err := r.warnOfCarriedBase(ctx, m); err != nil {
+		return err
+	}
 	m.source.Base = m.Target // The host's steps see the target as the base.
-	m.Commit = known[headsPrefix+m.Target].commit
 	return nil
+}
+
+// warnOfCarriedBase warns if the branch was made from another base than the
+// target, and so brings that base's own commits along.
+func (r *Repo) warnOfCarriedBase(ctx context.Context, m *pendingMerge) error {
+	if m.source.Base == "" || m.source.Base == m.Target {
+		return nil
+	}
+	known, err := r.readRefs(ctx, m.source.Base)
+	if err != nil {
+		return err
+	}
+	own, _ := known.resolve(ctx, r.git(), m.source.Base) // If it is gone, its commit is still known.
+	if own.branch == m.Target || own.branch == m.Branch {
+		return nil
+	}
+	if own.branch == "" {
+		own.commit = m.source.BaseCommit
+	}
+	fork, _ := r.git().Line(ctx, "merge-base", own.commit, m.source.Commit)
+	if fork == "" {
+		return nil // They have nothing in common any more.
+	}
+	landedBefore, err := r.isIntegrated(ctx, fork, m.Commit)
+	if err == nil && !landedBefore {
+		m.warnf("%s was made from %s, so this also brings commits of %[2]s to %s; --into names another target", m.Branch, m.source.Base, m.Target)
+	}
+	return err
 }
 
 // awaitInterruptedMerges waits until earlier merges are settled. The caller holds
@@ -201,15 +239,19 @@ func (r *Repo) awaitInterruptedMerges(ctx context.Context, snap snapshot) error 
 }
 
 // mergeTarget returns the requested branch, or else the base's local name.
-func (r *Repo) mergeTarget(ctx context.Context, requested string) (string, error) {
-	if requested != "" {
-		return requested, nil
+func (r *Repo) mergeTarget(ctx context.Context, m *pendingMerge) (string, error) {
+	if m.opts.Target != "" {
+		return m.opts.Target, nil
 	}
-	targets, err := r.integrationTargets(ctx)
+	known, err := r.readRefs(ctx)
 	if err != nil {
 		return "", err
 	}
-	return strings.TrimPrefix(targets[0].name, "origin/"), nil
+	usual, err := r.resolveBase(ctx, "", known)
+	if usual.doubt != "" {
+		m.warnf("%s", usual.doubt)
+	}
+	return cmp.Or(usual.branch, usual.name), err
 }
 
 // checkWorkLeftOut looks for unsaved work in the branch's worktree, which the
@@ -243,12 +285,9 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	if step == nil {
 		return nil
 	}
-	c := &pendingCreate{}
+	c := &pendingCreate{config: m.config, mainDir: r.mainDir()}
 	c.Commit = result
 	c.Untrusted = m.source.Untrusted
-	if c.config, err = readConfig(ctx, r.git()); err != nil {
-		return err
-	}
 	// It goes in the folder where worktrees go. Any branch name finds that.
 	sibling, err := r.usualPath("merge")
 	if err != nil {
@@ -256,7 +295,7 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	}
 	c.Path = filepath.Join(filepath.Dir(sibling), fmt.Sprintf("coppice-merge-%s", state.NewID()))
 	c.job = job{Kind: jobCreate, Path: c.Path, Parent: highestMissingDir(filepath.Dir(c.Path))}
-	if err := r.beginJob(ctx, &c.job); err != nil {
+	if err := r.withLock(ctx, func() error { return r.beginScratchJob(ctx, m, &c.job) }); err != nil {
 		return err
 	}
 	defer func() { err = fault.Join(err, r.settleJob(ctx, &c.job)) }()
@@ -270,4 +309,21 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	scratch.Path = c.Path
 	scratch.Commit = result
 	return step(ctx, scratch, c.Path, &m.Report)
+}
+
+// beginScratchJob also lends ports to a branch that has none, for want of a
+// worktree. The caller holds the repository lock.
+func (r *Repo) beginScratchJob(ctx context.Context, m *pendingMerge, j *job) error {
+	if m.source.Port == 0 {
+		snap, err := r.readSnapshot(ctx)
+		if err != nil {
+			return err
+		}
+		j.Port, err = r.freePort(snap, 0)
+		if err != nil {
+			return err
+		}
+		m.source.Port = j.Port
+	}
+	return r.beginJob(ctx, j)
 }

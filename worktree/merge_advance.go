@@ -17,14 +17,13 @@ func (r *Repo) advanceTarget(ctx context.Context, m *pendingMerge, result string
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Target && !wt.Missing })
-	if i < 0 {
-		return r.moveTarget(ctx, m, result)
+	if err := r.checkTargetMayMove(ctx, snap, m.Target); err != nil {
+		return err
 	}
-	wt := snap.all[i]
+	wt := snap.checkoutOf(m.Target)
 	m.targetDir = wt.Path
-	if paused := pausedOperation(wt.gitDir); paused != "" {
-		return fault.Hint(&UnsavedError{Path: wt.Path, Paused: paused}, "Finish or abort it there, then try again.")
+	if wt.Path == "" {
+		return r.moveTarget(ctx, m, result)
 	}
 	if wt.Commit != m.Commit {
 		return m.movedError()
@@ -47,6 +46,44 @@ func (r *Repo) advanceTarget(ctx context.Context, m *pendingMerge, result string
 		return err
 	}
 	r.followSubmodules(ctx, m, changes)
+	return nil
+}
+
+// checkTargetMayMove refuses a branch that git would not let move either, or whose
+// checkout could not follow it. Such a checkout would show the merge reversed, and
+// someone might commit that.
+func (r *Repo) checkTargetMayMove(ctx context.Context, snap snapshot, target string) error {
+	if err := snap.checkNotHeldByRebase(target); err != nil {
+		return err
+	}
+	loc := r.location.Load()
+	if loc.isCheckoutMarkedBare() {
+		current, err := r.currentBranch(ctx)
+		if err != nil {
+			return err
+		}
+		if current == target {
+			return fault.Hint(fault.Errorf(ErrInvalid, "the checkout of %s could not follow the merge", target), markedBareAdvice(loc.Root)+".")
+		}
+	}
+
+	wt := snap.checkoutOf(target)
+	if wt.Path == "" {
+		return nil
+	}
+	if err := r.checkReachable(ctx, wt, target); err != nil {
+		return err
+	}
+	own, err := r.readOwnRefs(ctx, wt)
+	if err != nil {
+		return err
+	}
+	if own.paused == "" && wt.Detached {
+		own.paused = "bisect"
+	}
+	if own.paused != "" {
+		return fault.Hint(&UnsavedError{Path: wt.Path, Paused: own.paused}, "Finish or abort it there, then try again.")
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 )
 
@@ -25,6 +26,11 @@ func (r *Repo) computeMergeResult(ctx context.Context, m *pendingMerge) (string,
 	if err != nil {
 		return "", err
 	}
+	cleanUp, err := r.chooseMerger(ctx, m)
+	if err != nil {
+		return "", err
+	}
+	defer cleanUp()
 	switch {
 	case m.opts.Strategy == StrategyRebase:
 		return r.rebaseCommits(ctx, m, canFastForward)
@@ -74,7 +80,10 @@ func (r *Repo) makeSquashCommit(ctx context.Context, m *pendingMerge) (string, e
 // mergeCleanly returns the tree that merging two commits gives, or a
 // [ConflictError].
 func (r *Repo) mergeCleanly(ctx context.Context, m *pendingMerge, ours, theirs string) (tree string, err error) {
-	tree, conflicts, err := r.mergeTree(ctx, ours, theirs)
+	tree, conflicts, err := mergeTree(ctx, m.merger, ours, theirs)
+	if stderrContains(err, "unrelated histories") && r.isShallow() {
+		return "", fault.Hint(err, "This clone is shallow, and lacks the commit that the two share: run `git fetch --unshallow`.")
+	}
 	if conflicts != nil {
 		return "", &ConflictError{Branch: m.Branch, Target: m.Target, Paths: conflicts}
 	}
@@ -83,8 +92,8 @@ func (r *Repo) mergeCleanly(ctx context.Context, m *pendingMerge, ours, theirs s
 
 // mergeTree merges two commits without a checkout. conflicts is nil only for a
 // clean merge: git can report a conflict and name no file.
-func (r *Repo) mergeTree(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error) {
-	records, err := r.git().Records(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+func mergeTree(ctx context.Context, run git.Runner, ours, theirs string) (tree string, conflicts []string, err error) {
+	records, err := run.Records(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
 	switch {
 	case git.ExitCode(err) == exitNo && len(records) > 0:
 		return records[0], records[1:], nil

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -37,11 +39,26 @@ func (r *Repo) choosePath(snap snapshot, branch, requested string) (string, erro
 		if layout.Within(path, r.commonDir()) {
 			return "", fault.Errorf(ErrInvalid, "%s is inside the git directory", path)
 		}
+		if err := checkCanHoldFolder(filepath.Dir(path)); err != nil {
+			return "", err
+		}
 		if snap.isPathFree(path) {
 			return path, nil
 		}
 	}
 	return "", fault.Errorf(ErrExists, "%s is taken", candidates[0])
+}
+
+// checkCanHoldFolder names a file that stands where dir, or a folder above it, must go.
+func checkCanHoldFolder(dir string) error {
+	if missing := highestMissingDir(dir); missing != "" {
+		dir = filepath.Dir(missing)
+	}
+	info, err := os.Stat(dir)
+	if err == nil && info.IsDir() {
+		return nil
+	}
+	return fault.Errorf(ErrExists, "%s is in the way: it is no folder, and the worktree would go inside it", dir)
 }
 
 // usualPath returns the directory that [Config.Path] gives a branch, whether or
@@ -69,10 +86,47 @@ func (r *Repo) usualPath(branch string) (string, error) {
 // defaultPathTemplate puts worktrees inside the root of a bare layout, which is
 // there to hold them, and beside any other repository.
 func (loc *location) defaultPathTemplate() string {
-	if loc.Bare && loc.Root != loc.Common {
+	if loc.Bare && loc.Root != loc.Common && !loc.isCheckoutMarkedBare() {
 		return "{{.Slug}}"
 	}
+	// Beside a submodule they would be untracked files of the outer repository.
+	outermost := loc.outermostCheckout()
+	if outermost != loc.Root {
+		prefix := strconv.Quote(outermost + "-")
+		return "{{" + prefix + "}}{{.Repo}}.worktrees/{{.Slug}}"
+	}
 	return "../{{.Repo}}.worktrees/{{.Slug}}"
+}
+
+// outermostCheckout returns the checkout that holds this repository as a submodule,
+// however deep, or else its own root.
+func (loc *location) outermostCheckout() string {
+	inner := loc.Layout
+	top := loc.Root
+	for {
+		outer, err := layout.Find(filepath.Dir(top))
+		if err != nil || outer.Top == "" || !layout.Within(inner.Common, filepath.Join(outer.GitDir, "modules")) {
+			return top
+		}
+		inner = outer
+		top = outer.Top
+	}
+}
+
+// isCheckoutMarkedBare recognises an ordinary clone in which something has set
+// core.bare, as `git init` does in a hook that inherits GIT_DIR. A bare repository
+// has no index, and nothing but worktrees beside it.
+func (loc *location) isCheckoutMarkedBare() bool {
+	if !loc.Bare || loc.Common != filepath.Join(loc.Root, ".git") || !state.Exists(filepath.Join(loc.Common, "index")) {
+		return false
+	}
+	return slices.ContainsFunc(state.Names(loc.Root, ""), func(name string) bool {
+		return layout.GitDirOf(filepath.Join(loc.Root, name)) == ""
+	})
+}
+
+func markedBareAdvice(root string) string {
+	return "core.bare is true although " + root + " has files; if that is an accident, run `git config core.bare false`"
 }
 
 // isPathFree reports whether a new worktree can go at path. Paths are compared

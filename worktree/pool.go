@@ -202,7 +202,7 @@ func (r *Repo) checkoutFingerprint(config gitConfig) string {
 	fmt.Fprintln(sum, r.opts.LFS == lfsPointers, attributes)
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		if strings.HasPrefix(key, "filter.") || slices.Contains(checkoutSettings, key) {
-			fmt.Fprintln(sum, key, config[key])
+			fmt.Fprintln(sum, key, config.get(key))
 		}
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:fingerprintBytes])

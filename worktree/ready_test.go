@@ -17,7 +17,7 @@ func TestIncludedFilesAreCopiedWithTheirModes(t *testing.T) {
 	f.Write(filepath.Join(f.root, ".worktreeinclude"), "\uFEFF.env\r\n# comment\r\nlocal/\r\ndraft.txt\r\n")
 	f.Sh(f.root, "echo S >.env; chmod 600 .env; mkdir -m 700 local; echo x >local/run; chmod 755 local/run; ln -s run local/link; touch draft.txt")
 	wt := Must(f.Create(t.Context(), "a", nil))
-	Equal(t, wt.Copied, []string{".env", "local/link", "local/run"})
+	Equal(t, wt.Copied, []string{".env", "local/"})
 	for file, mode := range map[string]os.FileMode{".env": 0o600, "local": 0o700, "local/run": 0o755} {
 		Equal(t, Must(os.Stat(filepath.Join(wt.Path, file))).Mode().Perm(), mode)
 	}

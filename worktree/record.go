@@ -24,7 +24,7 @@ type Record struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 }
 
-var recordFormat = state.Format[Record]{Version: 1}
+var recordFormat = state.Format[Record]{Version: 1, Durable: true, HoldsPaths: true}
 
 func (w Worktree) recordPath() string { return filepath.Join(w.StateDir(), "record.json") }
 
@@ -42,6 +42,7 @@ func (r *Repo) UpdateRecord(ctx context.Context, name string, change func(*Recor
 			return err
 		}
 		change(&wt.Record)
+		wt.Problem = "" // The write below replaces a damaged record.
 		if wt.Port == 0 {
 			if wt.Port, err = r.freePort(snap, 0); err != nil {
 				return err

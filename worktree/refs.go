@@ -1,19 +1,22 @@
 package worktree
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/coppice/coppice/internal/fault"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/coppice/coppice/internal/git"
 )
+
+// This file is the one place that turns names into refs. It always asks git, whose
+// refs may be in loose files, in packed-refs or in a reftable.
 
 const (
 	headsPrefix   = "refs/heads/"
 	remotesPrefix = "refs/remotes/"
+	tagsPrefix    = "refs/tags/"
 )
 
 // mustNotExist is the old value that makes `git update-ref` refuse a ref that
@@ -33,131 +36,126 @@ type ref struct {
 	current bool
 }
 
-// refs holds a few refs by full name. One that does not exist has no commit.
-type refs map[string]ref
+// refs holds a few refs, and the config that says how they belong to remotes.
+type refs struct {
+	// byName is by full name. A ref that does not exist has no commit.
+	byName map[string]ref
+	config gitConfig
+}
 
-// isPull reports whether a branch was made for a pull request.
-func (known refs) isPull(branch string) bool { return known[pullsPrefix+branch].commit != "" }
+// local returns the commit of a local branch, or "".
+func (known refs) local(branch string) string { return known.byName[headsPrefix+branch].commit }
 
-// readRefs reads, in one call, the named branches wherever they exist and all
-// that it takes to tell the default branch.
-func (r *Repo) readRefs(ctx context.Context, branches ...string) (refs, error) {
-	args := []string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(HEAD)", remotesPrefix + "*/HEAD", pullsPrefix}
-	for _, branch := range slices.Concat(usualDefaults, branches) {
-		args = append(args, headsPrefix+branch, remotesPrefix+"*/"+branch, remotesPrefix+branch)
+// pull returns the head of the pull request that a branch was made for, or "".
+func (known refs) pull(branch string) string { return known.byName[pullsPrefix+branch].commit }
+
+func (known refs) isPull(branch string) bool { return known.pull(branch) != "" }
+
+// readRefs reads whatever the names could mean, and all that it takes to tell the
+// base. It takes no longer than one call of git, unless a remote is set up oddly.
+func (r *Repo) readRefs(ctx context.Context, names ...string) (refs, error) {
+	names = slices.Concat(usualDefaults, []string{r.opts.Base}, names)
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" || strings.ContainsRune(name, 0) })
+	patterns := []string{remotesPrefix + "**/HEAD", pullsPrefix}
+	for _, name := range names {
+		patterns = append(patterns, headsPrefix+name, tagsPrefix+name, remotesPrefix+name, remotesPrefix+"**/"+name, "refs/"+name)
 	}
+
+	known := refs{byName: map[string]ref{}}
+	var configRead errgroup.Group
+	configRead.Go(func() (err error) {
+		known.config, err = readConfig(ctx, r.git())
+		return err
+	})
+	refsErr := r.listRefs(ctx, known.byName, patterns)
+	if err := configRead.Wait(); err != nil {
+		return refs{}, err
+	}
+	if refsErr != nil {
+		return refs{}, refsErr
+	}
+	return known, r.listRefs(ctx, known.byName, known.notYetRead(names))
+}
+
+// notYetRead returns the refs that could not be named before the config and the
+// remotes' HEADs were known: those of an unusual refspec or default branch.
+func (known refs) notYetRead(read []string) (patterns []string) {
+	var unusualDefaults []string
+	for _, remote := range known.config.remotes() {
+		branch := known.defaultOf(remote)
+		if branch != "" && !slices.Contains(read, branch) {
+			unusualDefaults = append(unusualDefaults, branch)
+			patterns = append(patterns, headsPrefix+branch, remotesPrefix+"**/"+branch)
+		}
+	}
+	for _, remote := range known.config.remotes() {
+		for _, name := range slices.Concat(read, unusualDefaults) {
+			ref := known.config.trackingRef(remote, name)
+			if !strings.HasPrefix(ref, remotesPrefix) || !strings.HasSuffix(ref, "/"+name) {
+				patterns = append(patterns, ref)
+			}
+		}
+	}
+	return patterns
+}
+
+// listRefs adds the refs that match patterns to found.
+func (r *Repo) listRefs(ctx context.Context, found map[string]ref, patterns []string) error {
+	if len(patterns) == 0 {
+		return nil
+	}
+	args := append([]string{"for-each-ref", "--format=%(refname) %(objectname) %(symref) %(HEAD)"}, patterns...)
 	out, err := r.git().Output(ctx, args...)
-	found := refs{}
 	for line := range strings.Lines(out) {
 		fields := strings.Split(strings.TrimSuffix(line, "\n"), " ")
 		found[fields[0]] = ref{commit: fields[1], symbolic: fields[2], current: fields[3] == "*"}
 	}
-	return found, err
+	return err
 }
 
-// remotesWith lists the remotes that have branch. If origin has it, the others
-// are left out.
-func (known refs) remotesWith(branch string) (remotes []string) {
-	if _, ok := known[remotesPrefix+"origin/"+branch]; ok {
-		return []string{"origin"}
-	}
-	for _, name := range slices.Sorted(maps.Keys(known)) {
-		shortName, isRemote := strings.CutPrefix(name, remotesPrefix)
-		remote, remoteBranch, _ := strings.Cut(shortName, "/")
-		if isRemote && remoteBranch == branch {
-			remotes = append(remotes, remote)
-		}
-	}
-	return remotes
+// defaultOf returns the branch that a remote's HEAD names, or "".
+func (known refs) defaultOf(remote string) string {
+	prefix := remotesPrefix + remote + "/"
+	return strings.TrimPrefix(known.byName[prefix+"HEAD"].symbolic, prefix)
 }
 
-// defaultBranch returns the branch that a remote's HEAD names. Failing that it
-// returns main or master, preferring the one that is checked out, and failing
-// that the current branch. For a detached HEAD that is "".
-func (r *Repo) defaultBranch(ctx context.Context, known refs) (string, error) {
-	for _, remote := range known.remotesWith("HEAD") {
-		prefix := remotesPrefix + remote + "/"
-		if branch, ok := strings.CutPrefix(known[prefix+"HEAD"].symbolic, prefix); ok {
-			return branch, nil
-		}
-	}
-	for _, branch := range usualDefaults {
-		if known[headsPrefix+branch].current {
-			return branch, nil
-		}
-	}
-	for _, branch := range usualDefaults {
-		if known[headsPrefix+branch].commit != "" || len(known.remotesWith(branch)) > 0 {
-			return branch, nil
-		}
-	}
-	head, err := r.git().Line(ctx, "symbolic-ref", "-q", "HEAD")
-	if err != nil && git.ExitCode(err) != exitNo {
-		return "", err
-	}
-	return strings.TrimPrefix(head, headsPrefix), nil
+// onRemote returns a remote's branch. It has no commit if the remote lacks it.
+func (known refs) onRemote(remote, branch string) base {
+	ref := known.config.trackingRef(remote, branch)
+	return base{name: strings.TrimPrefix(ref, remotesPrefix), commit: known.byName[ref].commit, branch: branch, remote: remote}
 }
 
-// base is a revision to start from or compare with. It is resolved to a commit
-// once, so that a fetch cannot move it in the middle of an operation.
-type base struct {
-	name   string
-	commit string
-	// reason says why this revision was chosen, for [Created.BaseReason].
-	reason string
-}
-
-// chooseBase names the base without resolving it: the requested revision, else
-// the one in the settings, else the default branch.
-func (r *Repo) chooseBase(ctx context.Context, requested string, known refs) (base, error) {
-	if requested != "" {
-		return base{name: requested, reason: "requested"}, nil
-	}
-	if r.opts.Base != "" {
-		return base{name: r.opts.Base, reason: "worktree.base"}, nil
-	}
-	branch, err := r.defaultBranch(ctx, known)
-	if err != nil {
-		return base{}, err
-	}
-	return base{name: cmp.Or(branch, "HEAD"), reason: "default branch"}, nil
-}
-
-// resolveBase chooses the base and finds its commit. A branch that exists only
-// on origin counts.
-func (r *Repo) resolveBase(ctx context.Context, requested string, known refs) (base, error) {
-	b, err := r.chooseBase(ctx, requested, known)
-	if err != nil {
-		return b, err
-	}
-	b.commit = known[headsPrefix+b.name].commit
-	if b.commit != "" {
-		return b, nil
-	}
-
-	// A caller who asks for HEAD means that of the worktree they are in.
-	run := r.git()
-	current := r.location.Load().Top
-	if requested != "" && current != "" {
-		run = r.run.In(current)
-	}
-	for _, name := range []string{b.name, "origin/" + b.name} {
-		b.commit, err = commitOf(ctx, run, name)
-		if err != nil {
-			return b, err
-		}
-		if b.commit != "" {
-			b.name = name
-			return b, nil
+// onRemotes returns each remote's copy of a branch. If a preferred remote has it,
+// the others are left out, as `git switch` does for checkout.defaultRemote.
+func (known refs) onRemotes(branch string) (copies []base) {
+	for _, remote := range known.config.preferredRemotes() {
+		found := known.onRemote(remote, branch)
+		if found.commit != "" {
+			return []base{found}
 		}
 	}
-
-	newest, err := r.git().Line(ctx, "rev-list", "-1", "--all")
-	if err == nil && newest == "" {
-		return b, ErrNoCommits
+	for _, remote := range known.config.remotes() {
+		found := known.onRemote(remote, branch)
+		// With the remotes team and team/alice, team/alice/x is not team's alice/x.
+		owner, _ := known.config.splitRemoteBranch(found.name)
+		isAnothers := strings.HasPrefix(owner, remote+"/")
+		if found.commit != "" && !isAnothers {
+			copies = append(copies, found)
+		}
 	}
-	return b, fault.Hint(fault.Errorf(ErrNotFound, "the base %q (%s) is not a branch, tag or commit", b.name, b.reason),
-		"Name one that exists, or fetch it first.")
+	return copies
+}
+
+// counterpartsOf returns the remotes' copies that a local branch is kept in step
+// with: that of its upstream, and then that of the main remote.
+func (known refs) counterpartsOf(branch string) (counterparts []base) {
+	for _, remote := range slices.Compact([]string{known.config.upstreamRemote(branch), known.config.mainRemote()}) {
+		found := known.onRemote(remote, branch)
+		if remote != "" && found.commit != "" {
+			counterparts = append(counterparts, found)
+		}
+	}
+	return counterparts
 }
 
 // commitOf returns the commit that a revision names, or "" if it names none.
@@ -179,65 +177,4 @@ func (r *Repo) isAncestor(ctx context.Context, ancestor, commit string) (bool, e
 		return true, nil
 	}
 	return r.git().Test(ctx, "merge-base", "--is-ancestor", ancestor, commit)
-}
-
-// maxBranchName is the length, in bytes, of the longest branch name accepted.
-const maxBranchName = 1000
-
-// checkBranchName returns [ErrInvalid] for a name that cannot be a branch's.
-func (r *Repo) checkBranchName(ctx context.Context, branch string) error {
-	valid, err := r.isValidBranchName(ctx, branch)
-	if err != nil {
-		return err
-	}
-	if !valid {
-		return fault.Hint(fault.Errorf(ErrInvalid, "%.100q is not a valid branch name", branch),
-			`Use a name like feature/dark-mode, without spaces, "..", a leading "-" or any of ~^:?*[\.`)
-	}
-	return nil
-}
-
-func (r *Repo) isValidBranchName(ctx context.Context, branch string) (bool, error) {
-	// Git allows these under refs/heads, but reads them as something else.
-	if branch == "HEAD" || branch == "@" || strings.HasPrefix(branch, "-") || strings.HasPrefix(branch, "refs/") {
-		return false, nil
-	}
-	if len(branch) > maxBranchName || strings.ContainsRune(branch, 0) {
-		return false, nil
-	}
-	return r.git().Test(ctx, "check-ref-format", headsPrefix+branch)
-}
-
-// deleteBranch deletes a branch, and its config, if it is still at commit.
-func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) error {
-	current, err := commitOf(ctx, r.git(), headsPrefix+branch)
-	if err != nil {
-		return err
-	}
-	if current != commit {
-		return nil
-	}
-	if err := runWithRetry(ctx, r.git(), "update-ref", "-d", headsPrefix+branch, commit); err != nil {
-		return err
-	}
-	// Most branches have no section, and a leftover one is harmless.
-	_ = r.git().Run(ctx, "config", "--remove-section", "branch."+branch)
-	return nil
-}
-
-// Branches returns the names that [Repo.Create] can check out: the local
-// branches, and the remotes' without the remote's own name.
-func (r *Repo) Branches(ctx context.Context) (names []string, err error) {
-	out, err := r.git().Output(ctx, "for-each-ref", "--format=%(refname)", headsPrefix, remotesPrefix)
-	for _, ref := range strings.Split(out, "\n") {
-		name, isLocal := strings.CutPrefix(ref, headsPrefix)
-		if !isLocal {
-			_, name, _ = strings.Cut(strings.TrimPrefix(ref, remotesPrefix), "/")
-		}
-		if name != "" && name != "HEAD" {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
@@ -37,7 +38,30 @@ type Removed struct {
 func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ Removed, err error) {
 	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &RemoveOptions{})
-	plan, err := r.planRemoval(ctx, name, *opts)
+	plan := func(name string) (removal, error) {
+		snap, err := r.recoverAndSnapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		target, err := r.find(snap, name)
+		if err != nil {
+			return nil, err
+		}
+		return r.planRemoval(ctx, snap, target, *opts, func() (bases, error) { return r.readBases(ctx, target) })
+	}
+	removed, err := r.carryOutRemoval(ctx, name, *opts, plan)
+	if err != nil {
+		return Removed{}, err
+	}
+	r.tidyTrash(ctx, &removed.Report)
+	return removed, nil
+}
+
+// carryOutRemoval removes the worktree called name if decide lets it, with the
+// host's steps around that.
+func (r *Repo) carryOutRemoval(ctx context.Context, name string, opts RemoveOptions, decide func(name string) (removal, error)) (Removed, error) {
+	wasFull := r.spendReserveIfFull()
+	plan, err := decide(name)
 	if err != nil {
 		return Removed{}, err
 	}
@@ -53,11 +77,12 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 			return Removed{}, err
 		}
 		// The step may have changed the worktree, so the decision is made again.
-		if plan, err = r.planRemoval(ctx, wt.Path, *opts); err != nil {
+		plan, err = decide(wt.Path)
+		if err != nil {
 			return Removed{}, err
 		}
 	}
-	if err := r.withLock(ctx, func() error { return r.trashWorktrees(ctx, plan, *opts, &removed) }); err != nil {
+	if err := r.withLock(ctx, func() error { return r.trashWorktrees(ctx, plan, opts, &removed) }); err != nil {
 		return Removed{}, err
 	}
 	// A Repo that was opened in the removed worktree carries on from the root.
@@ -68,15 +93,24 @@ func (r *Repo) Remove(ctx context.Context, name string, opts *RemoveOptions) (_ 
 		}
 	}
 	removed.Message = removed.describe()
-
-	r.opts.Steps.PostRemove.runAndWarn(ctx, wt, r.mainDir(), &removed.Report)
-	deferred := r.deferMaintenance(ctx, &removed.Report)
-	if !deferred {
-		if err := r.sweepTrash(ctx); err != nil {
-			removed.warnf("the trash was not tidied: %v", err)
-		}
+	if wt.Missing {
+		removed.Notes = append(removed.Notes, "its directory was not there; if that comes back, restore joins it to git again")
 	}
+	if wasFull {
+		removed.warnf("the disk is full, and the files are still in the trash: `coppice trash purge %s` deletes them", removed.TrashID)
+	}
+	r.opts.Steps.PostRemove.runAndWarn(ctx, wt, r.mainDir(), &removed.Report)
 	return removed, nil
+}
+
+// tidyTrash brings the trash within its bounds, in the background if it can.
+func (r *Repo) tidyTrash(ctx context.Context, report *Report) {
+	if r.deferMaintenance(ctx, report) {
+		return
+	}
+	if err := r.sweepTrash(ctx); err != nil {
+		report.warnf("the trash was not tidied: %v", err)
+	}
 }
 
 // describe says what became of the worktree and its branch.
@@ -94,6 +128,8 @@ func (r Removed) describe() string {
 type inspected struct {
 	Worktree
 	unsaved *UnsavedError
+	// registered is the worktree's [Worktree.registeredAt] before it was inspected.
+	registered time.Time
 }
 
 // removal lists the worktrees that have to go, innermost first.
@@ -119,17 +155,10 @@ func (p removal) addNestedToTarget() {
 	}
 }
 
-// planRemoval decides whether a remove may go ahead and which worktrees it
-// takes. It removes nothing, so Prune uses it for its dry run too.
-func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions) (removal, error) {
-	snap, err := r.recoverAndSnapshot(ctx)
-	if err != nil {
-		return nil, err
-	}
-	target, err := r.find(snap, name)
-	if err != nil {
-		return nil, err
-	}
+// planRemoval decides whether a remove may go ahead and which worktrees it takes.
+// It removes nothing, so Prune uses it for its dry run too. readBases is called
+// only if the branch is to go.
+func (r *Repo) planRemoval(ctx context.Context, snap snapshot, target Worktree, opts RemoveOptions, readBases func() (bases, error)) (removal, error) {
 	if err := r.checkRemovable(snap, target); err != nil {
 		return nil, err
 	}
@@ -142,10 +171,17 @@ func (r *Repo) planRemoval(ctx context.Context, name string, opts RemoveOptions)
 	if len(refusal.reasons()) > 0 && !opts.Force {
 		return nil, refusal
 	}
-	if opts.DeleteBranch && target.Branch != "" {
-		return plan, r.checkIntegrated(ctx, target)
+	if !opts.DeleteBranch || target.Branch == "" {
+		return plan, nil
 	}
-	return plan, nil
+	if err := snap.checkNotHeldByRebase(target.Branch); err != nil {
+		return nil, err
+	}
+	all, err := readBases()
+	if err != nil {
+		return nil, err
+	}
+	return plan, r.checkIntegrated(ctx, target, all)
 }
 
 // inspectWithin inspects the worktree at path and every worktree inside it.
@@ -155,7 +191,11 @@ func (r *Repo) inspectWithin(ctx context.Context, snap snapshot, path string, fo
 		if !layout.Within(wt.Path, path) {
 			continue
 		}
+		registered := wt.registeredAt()
 		unsaved, err := r.inspect(ctx, wt)
+		if err != nil && wt.isRegistered() && !wt.registeredAt().Equal(registered) {
+			return nil, &NotFoundError{Name: wt.Path}
+		}
 		if err != nil {
 			if !force || ctx.Err() != nil {
 				return nil, err
@@ -163,7 +203,7 @@ func (r *Repo) inspectWithin(ctx context.Context, snap snapshot, path string, fo
 			// A forced remove goes on, and keeps what it cannot read as if it were work.
 			unsaved = &UnsavedError{Path: wt.Path, Modified: []string{"."}}
 		}
-		plan = append(plan, inspected{Worktree: wt, unsaved: unsaved})
+		plan = append(plan, inspected{Worktree: wt, unsaved: unsaved, registered: registered})
 	}
 	// An inner worktree has a longer path than the one around it.
 	slices.SortFunc(plan, func(a, b inspected) int { return len(b.Path) - len(a.Path) })
@@ -181,12 +221,8 @@ func (r *Repo) checkRemovable(snap snapshot, wt Worktree) error {
 			return fault.Errorf(ErrProtected, "%s supplies the project's settings (%s), so it is never removed", wt.Path, file)
 		}
 	}
-	// The directory may have been deleted by hand and its path used again.
-	gitDirNow := layout.GitDirOf(wt.Path)
-	pointsElsewhere := gitDirNow != "" && gitDirNow != wt.gitDir
-	if pointsElsewhere && layout.ReadLine(filepath.Join(gitDirNow, "HEAD")) != "" {
-		return fault.Hint(fault.Errorf(ErrProtected, "%s now belongs to another repository, %s", wt.Path, gitDirNow),
-			"Move that directory away, then remove the worktree.")
+	if err := wt.checkNotAnothers(); err != nil {
+		return err
 	}
 	for _, j := range snap.jobs {
 		if layout.Within(j.Path, wt.Path) {
@@ -202,6 +238,10 @@ func (r *Repo) trashWorktrees(ctx context.Context, plan removal, opts RemoveOpti
 	// An agent may have taken a lease since the plan was made. None can now,
 	// because Lease takes the lock too.
 	for _, wt := range plan {
+		if !wt.registeredAt().Equal(wt.registered) {
+			// The worktree that was inspected has gone, even if another stands in its place.
+			return &NotFoundError{Name: wt.Path}
+		}
 		agents := wt.liveAgents()
 		if len(agents) > 0 && !opts.Force {
 			return &UnsavedError{Path: wt.Path, Agents: agents}

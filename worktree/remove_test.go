@@ -275,7 +275,7 @@ func TestAStaleRemoveLeavesAWorktreeThatWasRestoredMeanwhile(t *testing.T) {
 	// This git call comes after the remove has inspected, and before it takes the lock.
 	var once sync.Once
 	f.reopen(f.root, worktree.Options{Logger: slog.New(slog.NewTextHandler(writerFunc(func(line string) {
-		if strings.Contains(line, "command=for-each-ref") {
+		if strings.Contains(line, "command=config") {
 			once.Do(rival)
 		}
 	}), &slog.HandlerOptions{Level: slog.LevelDebug}))})

@@ -48,7 +48,25 @@ func Open(ctx context.Context, dir string, opts *Options) (_ *Repo, err error) {
 	if dir, err = r.undoInterruptedSetup(ctx, layout.Real(dir)); err != nil {
 		return nil, err
 	}
-	return r, r.locate(dir)
+	if err := r.locate(dir); err != nil {
+		return nil, err
+	}
+	// Whoever cannot write the note, as in a read-only repository, goes by the last one.
+	_ = r.noteMainCheckout(ctx)
+	return r, nil
+}
+
+// noteMainCheckout stores which worktree is the main checkout, where only git can
+// tell. The gate runs no git, and must find the same settings file.
+func (r *Repo) noteMainCheckout(ctx context.Context) error {
+	loc := r.location.Load()
+	if !loc.NeedsMainNoted() {
+		return nil
+	}
+	return loc.NoteMain(func(gitDir, name string) string {
+		target, _ := r.inGitDir(gitDir).Line(ctx, "symbolic-ref", "-q", name) // It need not be symbolic.
+		return target
+	})
 }
 
 // locate finds the repository that holds dir and makes that the Repo's location.
@@ -59,6 +77,10 @@ func (r *Repo) locate(dir string) error {
 	}
 	if err != nil {
 		return err
+	}
+	if !state.Exists(found.GitDir) {
+		lost := fault.Errorf(ErrNotRepo, "%s is a worktree of a repository that is no longer at %s", found.Top, found.GitDir)
+		return fault.Hint(lost, "If the repository was moved, run `git worktree repair` in it, with this worktree's path.")
 	}
 	r.location.Store(&location{Layout: found, dir: dir})
 	return nil

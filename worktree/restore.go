@@ -39,8 +39,11 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 		return Restored{}, err
 	}
 	defer unlock()
-	entry, err := r.findEntry(name)
+	entry, err := r.findEntry(ctx, name)
 	if err != nil {
+		return Restored{}, err
+	}
+	if err := r.makeWhole(ctx, &entry, &restored.Report); err != nil {
 		return Restored{}, err
 	}
 	opts = cmp.Or(opts, &RestoreOptions{})
@@ -73,20 +76,35 @@ func (r *Repo) reserveRestore(ctx context.Context, entry trashEntry, j *job, rep
 			return err
 		}
 	}
-	j.Path = entry.Path
-	if !snap.isPathFree(j.Path) {
-		if j.Path, err = r.choosePath(snap, cmp.Or(j.Branch, entry.ID), ""); err != nil {
-			return err
-		}
-	}
-	record, _ := recordFormat.Read(Worktree{gitDir: entry.gitDir()}.recordPath())
-	if j.Port, err = r.freePort(snap, record.Port); err != nil {
+	j.Path, err = r.restorePath(snap, entry, j.Branch)
+	if err != nil {
 		return err
 	}
-	// The id makes this a name that git will not give to another worktree before
-	// the job ends.
-	j.GitDir = layout.Slug(filepath.Base(j.Path)) + "-" + entry.ID
+	record, _ := recordFormat.Read(Worktree{gitDir: entry.gitDir()}.recordPath())
+	j.Port, err = r.freePort(snap, record.Port)
+	if err != nil {
+		return err
+	}
+	// Under its old name, whatever still points at the git directory works again.
+	j.GitDir = entry.GitDirName
+	if j.GitDir == "" {
+		j.GitDir = uniqueGitDirName(j)
+	}
 	return r.beginJob(ctx, j)
+}
+
+// uniqueGitDirName is a name that git will not give to another worktree.
+func uniqueGitDirName(j *job) string { return layout.Slug(filepath.Base(j.Path)) + "-" + j.Trash }
+
+// restorePath returns the worktree's old place if that is free, and else another.
+func (r *Repo) restorePath(snap snapshot, entry trashEntry, branch string) (string, error) {
+	switch {
+	case entry.Missing || snap.isPathFree(entry.Path):
+		return entry.Path, nil // For an entry that is still missing, its own directory is back there.
+	case entry.Elsewhere != "":
+		return r.choosePath(snap, "", entry.Path+"-"+entry.ID) // The files cannot leave their disk.
+	}
+	return r.choosePath(snap, cmp.Or(branch, entry.ID), "")
 }
 
 // prepareRestoreBranch makes sure that j.Branch is at the entry's commit, and
@@ -112,8 +130,8 @@ func (r *Repo) prepareRestoreBranch(ctx context.Context, snap snapshot, entry tr
 		return r.git().Run(ctx, "update-ref", "--create-reflog", "-m", "branch: Restored", headsPrefix+j.Branch, entry.Commit, mustNotExist)
 	case j.Branch != entry.Branch:
 		return fault.Errorf(ErrExists, "the branch %s exists already", j.Branch)
-	case rebasingBranch(entry.gitDir()) != "":
-		return nil // In a paused rebase, HEAD is expected to differ from the branch.
+	case pausedBranch(entry.gitDir()) != "":
+		return nil // In a paused rebase or a bisect, HEAD is expected to differ from the branch.
 	default:
 		report.warnf("%s has moved since the remove, so HEAD is detached at the commit that these files belong to", j.Branch)
 		j.Branch = ""
@@ -121,38 +139,93 @@ func (r *Repo) prepareRestoreBranch(ctx context.Context, snap snapshot, entry tr
 	}
 }
 
-// finishRestore does the work of a restore whose job is stored. It can be
-// repeated from any point.
+// finishRestore does the work of a restore whose job is stored. It can be repeated
+// from any point, and changes nothing that someone may have touched meanwhile.
 func (r *Repo) finishRestore(ctx context.Context, j *job) error {
-	entry, err := r.readEntry(j.Trash)
+	entry, err := r.readEntry(ctx, j.Trash)
 	if errors.Is(err, fs.ErrNotExist) {
 		return r.dropEntry(ctx, entry) // An earlier try got as far as this last step.
 	}
 	if err != nil {
 		return err
 	}
-	wt := Worktree{Path: j.Path, gitDir: filepath.Join(r.commonDir(), "worktrees", j.GitDir)}
-	if err := r.withLock(ctx, func() error { return r.moveOutOfTrash(ctx, entry, wt) }); err != nil {
+	if err := r.withLock(ctx, func() error { return r.moveOutOfTrash(ctx, entry, j) }); err != nil {
 		return err
 	}
 	crash.Point("registered again")
-
-	run := r.inWorktree(wt.Path, wt.gitDir)
-	if err := restoreHead(ctx, run, entry, j.Branch); err != nil {
-		return err
-	}
-	if err := restoreDeletedFiles(ctx, run, entry); err != nil {
-		return err
-	}
-	setPort := func(record *Record) error {
-		record.Port = j.Port
-		return nil
-	}
-	if err := recordFormat.Update(ctx, wt.recordPath(), setPort); err != nil {
-		return err
+	// Only a job that an earlier Coppice began has files left to write.
+	if state.Exists(entry.slimmedList()) {
+		if err := writeAbsentFiles(ctx, r.inWorktree(j.Path, r.gitDirOf(j)), j.Path, entry.slimmedFiles()); err != nil {
+			return err
+		}
 	}
 	crash.Point("files complete")
 	return r.dropEntry(ctx, entry)
+}
+
+func (r *Repo) gitDirOf(j *job) string { return filepath.Join(r.commonDir(), "worktrees", j.GitDir) }
+
+// moveOutOfTrash renames an entry's files and git directory to their places. It
+// skips what an earlier try has moved. The caller holds the repository lock.
+func (r *Repo) moveOutOfTrash(ctx context.Context, entry trashEntry, j *job) error {
+	if entry.isAway() && !state.Exists(j.Path) {
+		return fault.Errorf(ErrNotFound, "%s", entry.Problem)
+	}
+	if err := os.MkdirAll(filepath.Dir(j.Path), 0o755); err != nil {
+		return err
+	}
+	if state.Exists(entry.tree()) {
+		_ = os.Remove(j.Path) // An empty directory counted as free, and is in the way.
+		if err := os.Rename(entry.tree(), j.Path); err != nil {
+			return &notBegunError{err: err}
+		}
+	} else if err := os.MkdirAll(j.Path, 0o755); err != nil {
+		return err
+	}
+	crash.Point("files moved back")
+	if state.Exists(entry.gitDir()) {
+		if err := r.moveGitDirBack(ctx, entry, j); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(r.shareKeys(r.gitDirOf(j)), r.noteMainCheckout(ctx)); err != nil {
+		return err
+	}
+	return r.linkWorktree(ctx, j.Path, r.gitDirOf(j))
+}
+
+// moveGitDirBack makes the git directory ready while it is still in the trash. Once
+// it has been renamed, git may read it and a person may work there.
+func (r *Repo) moveGitDirBack(ctx context.Context, entry trashEntry, j *job) error {
+	if state.Exists(r.gitDirOf(j)) {
+		j.GitDir = uniqueGitDirName(j)
+		if err := r.saveJob(j); err != nil {
+			return err
+		}
+	}
+	// An earlier try may have pointed it at the place that it was about to go to.
+	commonDirFile := filepath.Join(entry.gitDir(), "commondir")
+	if err := writeGitFile(commonDirFile, commonDirFromTrash); err != nil {
+		return err
+	}
+	if err := restoreHead(ctx, r.inGitDir(entry.gitDir()), entry, j.Branch); err != nil {
+		return err
+	}
+	err := recordFormat.Update(ctx, Worktree{gitDir: entry.gitDir()}.recordPath(), func(record *Record) error {
+		record.Port = j.Port
+		return nil
+	})
+	if err != nil && !errors.Is(err, ErrDamaged) { // A damaged record comes back as it is.
+		return err
+	}
+
+	if err := os.MkdirAll(filepath.Dir(r.gitDirOf(j)), 0o755); err != nil {
+		return err
+	}
+	if err := errors.Join(writeGitFile(commonDirFile, "../.."), writeBackLink(entry.gitDir(), r.gitDirOf(j), j.Path)); err != nil {
+		return err
+	}
+	return os.Rename(entry.gitDir(), r.gitDirOf(j))
 }
 
 // restoreHead points HEAD at branch, or detaches it if branch is empty. A
@@ -168,42 +241,9 @@ func restoreHead(ctx context.Context, run git.Runner, entry trashEntry, branch s
 	}
 }
 
-// restoreDeletedFiles writes from the index the files that the trash does not
-// hold: those that a slim deleted, or all if the directory was gone already.
-func restoreDeletedFiles(ctx context.Context, run git.Runner, entry trashEntry) error {
-	if entry.Missing {
-		return run.Run(ctx, "checkout-index", "--force", "--index", "--all")
-	}
-	slimmed := layout.ReadLine(entry.slimmedList())
-	if slimmed == "" {
-		return nil
-	}
-	return run.Stdin(slimmed).Run(ctx, "checkout-index", "--force", "--index", "-z", "--stdin")
-}
+// notBegunError is a restore that failed before it had moved anything. Its job is
+// dropped, and the entry can be restored again once the cause is gone.
+type notBegunError struct{ err error }
 
-// moveOutOfTrash renames an entry's files and git directory to their places in
-// wt. It skips what an earlier try has moved. The caller holds the repository lock.
-func (r *Repo) moveOutOfTrash(ctx context.Context, entry trashEntry, wt Worktree) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(wt.Path), 0o755), os.MkdirAll(filepath.Dir(wt.gitDir), 0o755)); err != nil {
-		return err
-	}
-	if state.Exists(entry.tree()) {
-		_ = os.Remove(wt.Path) // An empty directory counted as free, and is in the way.
-		if err := os.Rename(entry.tree(), wt.Path); err != nil {
-			return err
-		}
-	} else if err := os.MkdirAll(wt.Path, 0o755); err != nil {
-		return err
-	}
-	crash.Point("files moved back")
-	if state.Exists(entry.gitDir()) {
-		// Its links are written before it is renamed in, since git may read it at once.
-		if err := errors.Join(
-			writeGitFile(filepath.Join(entry.gitDir(), "commondir"), "../.."),
-			writeGitFile(filepath.Join(entry.gitDir(), "gitdir"), filepath.Join(wt.Path, ".git")),
-			os.Rename(entry.gitDir(), wt.gitDir)); err != nil {
-			return err
-		}
-	}
-	return r.linkWorktree(ctx, wt.Path, wt.gitDir)
-}
+func (e *notBegunError) Error() string { return e.err.Error() }
+func (e *notBegunError) Unwrap() error { return e.err }

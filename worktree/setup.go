@@ -65,6 +65,15 @@ func (r *Repo) Setup(ctx context.Context, opts *SetupOptions) (_ BareLayout, err
 	if err != nil {
 		return BareLayout{}, err
 	}
+	// A copy of a repository lists the original's worktrees, which must stay the original's.
+	snap.all = slices.DeleteFunc(snap.all, func(wt Worktree) bool { return wt.checkNotAnothers() != nil })
+	for _, wt := range snap.all {
+		if !wt.Missing {
+			if err := r.checkReachable(ctx, wt, wt.Path); err != nil {
+				return BareLayout{}, err
+			}
+		}
+	}
 	parent := filepath.Dir(loc.Root)
 	if opts != nil && opts.TargetDir != "" {
 		parent = layout.Real(layout.From(callerDir, opts.TargetDir))

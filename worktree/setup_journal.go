@@ -37,7 +37,7 @@ type conversion struct {
 	Begun int `json:"begun"`
 }
 
-var journalFormat = state.Format[conversion]{Version: 1}
+var journalFormat = state.Format[conversion]{Version: 1, Durable: true, HoldsPaths: true}
 
 // What a setupStep can do.
 const (

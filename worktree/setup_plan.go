@@ -113,6 +113,9 @@ func (c *conversion) planPrivateGitDir(common, gitDir string) {
 	for _, dir := range []string{"info", "logs", "refs", "coppice"} {
 		c.addMkdir(filepath.Join(gitDir, dir))
 	}
+	if state.Exists(filepath.Join(common, keysFolder)) {
+		c.add(setupStep{Do: doSymlink, Path: filepath.Join(gitDir, keysFolder), After: filepath.Join("..", "..", keysFolder)})
+	}
 	private := slices.Clone(privateFiles)
 	for _, name := range state.Names(common, "") {
 		// Capitalised files such as MERGE_HEAD are the checkout's too. HEAD stays,

@@ -28,6 +28,11 @@ func (r *Repo) undoInterruptedSetup(ctx context.Context, dir string) (string, er
 	if errors.Is(err, fs.ErrNotExist) {
 		return dir, nil // It was still running, and has finished.
 	}
+	if errors.Is(err, ErrDamaged) && layout.GitDirOf(root) != "" {
+		// Half way through there is no .git, so the setup had hardly begun or was nearly done.
+		r.opts.Logger.WarnContext(ctx, "an interrupted setup cannot be undone: check your files, then delete its journal", "error", err)
+		return dir, nil
+	}
 	if err != nil {
 		return "", err
 	}

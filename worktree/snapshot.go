@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -50,7 +49,17 @@ func (snap snapshot) checkBranchFree(branch string) error {
 			return &CheckedOutError{Branch: branch, Path: wt.Path, Missing: wt.Missing}
 		}
 	}
-	return nil
+	return snap.checkNotHeldByRebase(branch)
+}
+
+// checkoutOf returns the worktree that has a branch, or the zero value.
+func (snap snapshot) checkoutOf(branch string) Worktree {
+	for _, wt := range snap.all {
+		if wt.Branch == branch {
+			return wt
+		}
+	}
+	return Worktree{}
 }
 
 // recoverAndSnapshot settles the jobs that dead processes left, and then reads
@@ -101,6 +110,12 @@ func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
 		} else {
 			wt.gitDir = gitDirs[wt.Path]
 			wt.Missing = !state.Exists(wt.Path)
+			if wt.Missing && wt.gitDir == loc.GitDir && state.Exists(loc.Top) {
+				// It was moved by hand, and the caller is in it. Git's own list is
+				// left alone, since this may only be how a container sees it.
+				wt.Path = loc.Top
+				wt.Missing = false
+			}
 		}
 		if wt.gitDir == "" {
 			// It was registered under a path that has since become a symlink.
@@ -108,9 +123,9 @@ func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
 		}
 		wt.Main = wt.Path == mainPath
 		if wt.Detached {
-			wt.Branch = rebasingBranch(wt.gitDir)
+			wt.Branch = pausedBranch(wt.gitDir)
 		}
-		if err := wt.loadRecord(records); err != nil {
+		if err := r.loadRecord(ctx, wt, records); err != nil {
 			return snapshot{}, err
 		}
 	}
@@ -130,19 +145,23 @@ func readRecords(gitDirs map[string]string) map[string]Record {
 	return records
 }
 
-// loadRecord sets the worktree's record from those already read, or else from
-// its file. Only a record from a newer Coppice is an error. A worktree whose
-// record is damaged counts as made by someone else, which is safe.
-func (w *Worktree) loadRecord(alreadyRead map[string]Record) (err error) {
-	if record, ok := alreadyRead[w.gitDir]; ok {
-		w.Record = record
+// loadRecord sets a worktree's record from those already read, or else from its
+// file. Only a record from a newer Coppice is an error.
+func (r *Repo) loadRecord(ctx context.Context, wt *Worktree, alreadyRead map[string]Record) (err error) {
+	if record, ok := alreadyRead[wt.gitDir]; ok {
+		wt.Record = record
 		return nil
 	}
-	w.Record, err = recordFormat.ReadOrZero(w.recordPath())
-	if errors.Is(err, state.ErrNewer) {
+	wt.Record, err = recordFormat.ReadOrZero(wt.recordPath())
+	if err == nil || errors.Is(err, state.ErrNewer) {
 		return err
 	}
-	return nil
+	// What the record said is unknown, so it counts as made by someone else, and
+	// as a stranger's code if the repository has ever fetched any.
+	wt.Problem = err.Error()
+	pulls, err := r.git().Output(ctx, "for-each-ref", "--count=1", pullsPrefix)
+	wt.Untrusted = pulls != ""
+	return err
 }
 
 // parseWorktrees reads the output of `git worktree list --porcelain -z`.
@@ -171,16 +190,4 @@ func parseWorktrees(records []string) (all []Worktree) {
 		}
 	}
 	return all
-}
-
-// rebasingBranch returns the branch of a paused rebase, or "". Git lists such a
-// worktree as detached, but the branch still belongs to it.
-func rebasingBranch(gitDir string) string {
-	for _, dir := range []string{"rebase-merge", "rebase-apply"} {
-		headName := layout.ReadLine(filepath.Join(gitDir, dir, "head-name"))
-		if branch, ok := strings.CutPrefix(headName, headsPrefix); ok {
-			return branch
-		}
-	}
-	return ""
 }

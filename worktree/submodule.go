@@ -166,6 +166,18 @@ func unpushedCommits(ctx context.Context, run git.Runner) ([]string, error) {
 // rewroteCommit matches the reflog entry of a commit that a rebase or a merge made.
 var rewroteCommit = regexp.MustCompile(`^[^:]*\((pick|reword|edit|squash|fixup|continue)\): |: Merge made by`)
 
+// worktreesOutside lists the worktrees of a submodule that lie outside the checkout
+// at top. They would stop working if its repository went.
+func worktreesOutside(top, submoduleGitDir string) (paths []string) {
+	for path := range (layout.Layout{Common: submoduleGitDir}).Linked() {
+		if !layout.Within(path, top) && state.Exists(path) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
 // moduleGitDirs lists the submodule repositories that a worktree owns,
 // checked out or not.
 func moduleGitDirs(gitDir string) (dirs []string) {

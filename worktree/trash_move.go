@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -15,6 +17,9 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 )
+
+// commonDirFromTrash leads from coppice/trash/<id>/git to the shared git directory.
+const commonDirFromTrash = "../../../.."
 
 // trashOptions say what [Repo.moveToTrash] should do besides moving the worktree.
 type trashOptions struct {
@@ -53,8 +58,9 @@ func (r *Repo) moveToTrash(ctx context.Context, wt Worktree, opts trashOptions) 
 			Removed: time.Now(),
 			Unsaved: opts.unsaved,
 		},
-		Missing: wt.Missing,
-		dir:     r.statePath("trash", id),
+		Missing:    wt.Missing,
+		GitDirName: j.GitDir,
+		dir:        r.statePath("trash", id),
 	}
 	moveErr := r.fillTrashEntry(ctx, wt, entry)
 	// Settling completes a move that worked and undoes one that did not. It does
@@ -83,7 +89,7 @@ func (r *Repo) fillTrashEntry(ctx context.Context, wt Worktree, entry trashEntry
 	err := os.Rename(wt.Path, entry.tree())
 	if errors.Is(err, syscall.EXDEV) {
 		// The trash is on another filesystem, so the files stay near where they are.
-		entry.Elsewhere = filepath.Join(filepath.Dir(wt.Path), ".coppice-trash-"+entry.ID)
+		entry.Elsewhere = entry.besideWorktree()
 		err = entry.save()
 		if err == nil {
 			err = os.Rename(wt.Path, entry.tree())
@@ -96,7 +102,7 @@ func (r *Repo) fillTrashEntry(ctx context.Context, wt Worktree, entry trashEntry
 // settleRemove finishes a remove whose files have moved, and otherwise undoes
 // it. It can be repeated from any point. The caller holds the repository lock.
 func (r *Repo) settleRemove(ctx context.Context, j *job) error {
-	entry, err := r.readEntry(j.Trash)
+	entry, err := r.readEntry(ctx, j.Trash)
 	if errors.Is(err, fs.ErrNotExist) {
 		return r.dropEntry(ctx, entry) // Its refs may exist already.
 	}
@@ -104,6 +110,9 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 		return err
 	}
 	filesMoved := entry.Missing || state.Exists(entry.tree())
+	if entry.isAway() && !state.Exists(j.Path) {
+		return fault.Errorf(ErrNotFound, "%s is out of reach, so there is no telling whether its files have moved", j.Path)
+	}
 	if !filesMoved {
 		return r.dropEntry(ctx, entry)
 	}
@@ -115,15 +124,15 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 		}
 	}
 	crash.Point("unregistered")
-	// A sweep runs git in the entry, so coppice/trash/<id>/git needs its way back.
-	if err := writeGitFile(filepath.Join(entry.gitDir(), "commondir"), "../../../.."); err != nil {
+	// A sweep runs git in the entry, which needs its way back to the repository.
+	if err := writeGitFile(filepath.Join(entry.gitDir(), "commondir"), commonDirFromTrash); err != nil {
 		return err
 	}
-	// A process still in the tree must not reach the next worktree of this name.
+	if err := r.shareKeys(entry.gitDir()); err != nil {
+		return err
+	}
 	if !entry.Missing {
-		dotGit := filepath.Join(entry.tree(), ".git")
-		_ = os.Remove(dotGit)
-		_ = writeGitFile(dotGit, "gitdir: removed")
+		cutLink(entry.tree())
 	}
 	if j.Commit == "" {
 		return nil
@@ -131,14 +140,33 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 	return r.deleteBranch(ctx, j.Branch, j.Commit)
 }
 
-// createTrashRefs makes refs for the worktree's commits and for what it has
+// cutLink keeps a process that is still in a trashed tree from reaching the next
+// worktree of its name. The link stays relative if it was, for a restore to follow.
+func cutLink(tree string) {
+	nowhere := "removed"
+	if hasRelativeLink(tree) {
+		nowhere = "./removed"
+	}
+	dotGit := filepath.Join(tree, ".git")
+	_ = os.Remove(dotGit)
+	_ = writeGitFile(dotGit, "gitdir: "+nowhere)
+}
+
+// headRefName is the name of the ref, among an entry's, that holds its HEAD.
+const headRefName = "head"
+
+// createTrashRefs makes refs for the worktree's commits, its reflog and what it has
 // staged, so that git's garbage collector keeps them. If anything is staged, it
 // marks the entry as unsaved.
 func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEntry) error {
-	objects := privateTips(wt.gitDir)
-	if wt.Commit != "" {
-		objects = append(objects, wt.Commit)
-	}
+	// A forced remove also takes a worktree that git cannot read, whose refs are then
+	// past saving.
+	var own ownRefs
+	var ownRead sync.WaitGroup
+	ownRead.Go(func() { own, _ = r.readOwnRefs(ctx, wt) })
+	visited, _ := r.reflogTips(ctx, wt)
+	ownRead.Wait()
+	objects := slices.DeleteFunc(slices.Concat(own.tips, visited), func(object string) bool { return object == wt.Commit })
 	if entry.Unsaved || wt.Missing {
 		staged, err := r.stagedTree(ctx, wt)
 		if err != nil {
@@ -150,6 +178,9 @@ func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEnt
 		}
 	}
 	var updates strings.Builder
+	if wt.Commit != "" {
+		fmt.Fprintf(&updates, "create %s%s/%s %s\n", trashRefs, entry.ID, headRefName, wt.Commit)
+	}
 	for i, object := range objects {
 		fmt.Fprintf(&updates, "create %s%s/%d %s\n", trashRefs, entry.ID, i, object)
 	}
@@ -160,7 +191,7 @@ func (r *Repo) createTrashRefs(ctx context.Context, wt Worktree, entry *trashEnt
 // there are none. Each is listed under its own hash, because the tree is only
 // there to keep them alive. `git write-tree` would refuse an index with conflicts.
 func (r *Repo) stagedTree(ctx context.Context, wt Worktree) (string, error) {
-	run := r.inWorktree(wt.gitDir, wt.gitDir)
+	run := r.inGitDir(wt.gitDir)
 	index, err := run.Records(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return "", nil //nolint:nilerr // An index that git cannot read holds nothing to keep.

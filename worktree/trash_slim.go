@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -39,10 +38,11 @@ func (r *Repo) deleteReproducible(ctx context.Context, e *trashEntry) error {
 		return err
 	}
 	toDelete := files.unchanged()
-	if earlier := layout.ReadLine(e.slimmedList()); earlier != "" {
+	earlier := e.slimmedFiles()
+	if len(earlier) > 0 {
 		// A slim was cut short. The files that it deleted now look changed, so
 		// they stay on the list and are not taken for work.
-		toDelete = append(toDelete, strings.Split(strings.TrimSuffix(earlier, "\x00"), "\x00")...)
+		toDelete = append(toDelete, earlier...)
 	} else if len(files.untracked) > 0 || len(files.changed) > 0 {
 		// Something may have been written after the remove checked for work.
 		e.Unsaved = true
@@ -50,7 +50,7 @@ func (r *Repo) deleteReproducible(ctx context.Context, e *trashEntry) error {
 	// The list is stored before anything is deleted, because a restore must tell
 	// these files from those that the user deleted.
 	if len(toDelete) > 0 {
-		if err := errors.Join(e.save(), state.WriteFile(e.slimmedList(), []byte(nulTerminated(toDelete)))); err != nil {
+		if err := errors.Join(e.save(), state.WriteDurableFile(e.slimmedList(), []byte(nulTerminated(toDelete)))); err != nil {
 			return err
 		}
 	}
@@ -125,6 +125,11 @@ func (f trashedFiles) unchanged() (files []string) {
 
 // slimmedList is the file that names the tracked files that a slim deleted.
 func (e trashEntry) slimmedList() string { return filepath.Join(e.dir, "slimmed") }
+
+func (e trashEntry) slimmedFiles() []string {
+	list, _ := os.ReadFile(e.slimmedList()) // Most entries have none.
+	return strings.FieldsFunc(string(list), func(r rune) bool { return r == 0 })
+}
 
 // holdsRepository reports whether there is a .git anywhere below root.
 func holdsRepository(root string) (found bool) {

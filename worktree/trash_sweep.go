@@ -59,10 +59,12 @@ func (r *Repo) sweepTrash(ctx context.Context) error {
 	}
 	defer unlock()
 	failures := r.finishInterruptedDrops(ctx)
-	entries, err := r.trashEntries()
+	entries, err := r.trashEntries(ctx)
 	if err != nil {
 		return err
 	}
+	// What is wrong with an entry is for a person to see, and may pass.
+	entries = slices.DeleteFunc(entries, func(e trashEntry) bool { return e.Problem != "" })
 	slices.Reverse(entries)
 
 	budget := r.opts.trashBudget()
@@ -88,8 +90,8 @@ func (r *Repo) sweepTrash(ctx context.Context) error {
 // finishInterruptedDrops deletes what is left of entries whose drop was cut short.
 func (r *Repo) finishInterruptedDrops(ctx context.Context) (failures error) {
 	for _, id := range state.Names(r.statePath("trash"), "") {
-		entry, _ := r.readEntry(id) // A dropped entry has no entry.json to read.
-		if state.Exists(filepath.Join(entry.dir, "dropped.json")) {
+		entry, err := r.readHalfDropped(id)
+		if err == nil {
 			failures = errors.Join(failures, r.dropEntry(ctx, entry))
 		}
 	}

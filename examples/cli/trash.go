@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -55,7 +56,7 @@ func trashTable(entries []worktree.Trashed) string {
 		if entry.Bytes > 0 {
 			size = fmt.Sprintf("%.1f MiB", float64(entry.Bytes)/mebibyte)
 		}
-		state := commaList(when(entry.Unsaved, "unsaved work"), when(entry.Slimmed, "slimmed"))
+		state := commaList(when(entry.Unsaved, "unsaved work"), when(entry.Slimmed, "slimmed"), entry.Problem)
 		rows = append(rows, []string{entry.ID, entry.Branch, entry.Removed.Format(time.DateTime), size, state})
 	}
 	return table(rows)
@@ -80,10 +81,13 @@ func (a *app) trashPurge() *cobra.Command {
 					names = append(names, entry.ID)
 				}
 			}
+			var failures []error // One entry that will not go must not keep the others.
 			for _, name := range names {
-				if _, err := project.Purge(ctx, name); err != nil {
-					return err
-				}
+				_, err := project.Purge(ctx, name)
+				failures = append(failures, err)
+			}
+			if err := errors.Join(failures...); err != nil {
+				return err
 			}
 			return show(a, map[string]int{"purged": len(names)}, fmt.Sprintf("Purged %d.", len(names)))
 		}))

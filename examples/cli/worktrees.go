@@ -93,6 +93,7 @@ func worktreeState(wt worktree.Worktree) string {
 		when(wt.Detached, "detached"),
 		when(wt.Locked, "locked"),
 		when(wt.Missing, "missing"),
+		when(wt.Problem != "", "damaged record"),
 	}
 	if wt.Activity != nil {
 		states = append(states,

@@ -135,52 +135,21 @@ func (l Layout) Linked() map[string]string {
 	linked := make(map[string]string, len(entries))
 	for _, entry := range entries {
 		gitDir := filepath.Join(parent, entry.Name())
-		dotGit := ReadLine(filepath.Join(gitDir, "gitdir"))
-		if dotGit != "" {
-			linked[filepath.Dir(From(gitDir, dotGit))] = gitDir
+		path := checkoutOf(gitDir)
+		if path != "" {
+			linked[path] = gitDir
 		}
 	}
 	return linked
 }
 
-// Main returns the main checkout. In a bare layout that is the worktree of the
-// default branch or, until there is one, the former clone. There may be none.
-func (l Layout) Main() string {
-	if !l.Bare {
-		return l.Root
+// checkoutOf returns where a private git directory says its worktree is, or "".
+func checkoutOf(gitDir string) string {
+	dotGit := ReadLine(filepath.Join(gitDir, "gitdir"))
+	if dotGit == "" {
+		return ""
 	}
-	linked := l.Linked()
-	for _, branch := range l.mainBranchCandidates() {
-		// The folder named after the branch stays the main checkout while it
-		// is on another branch or in a rebase.
-		namedAfterBranch := filepath.Join(l.Root, Slug(branch))
-		if linked[namedAfterBranch] != "" {
-			return namedAfterBranch
-		}
-		for path, gitDir := range linked {
-			if ReadLine(filepath.Join(gitDir, "HEAD")) == "ref: refs/heads/"+branch {
-				return path
-			}
-		}
-	}
-	return ""
-}
-
-// mainBranchCandidates lists the branches whose worktree may be the main
-// checkout of a bare layout, the best one first. The remote's default branch
-// leads if it is known, and otherwise the conventional names do.
-func (l Layout) mainBranchCandidates() []string {
-	head := strings.TrimPrefix(ReadLine(filepath.Join(l.Common, "HEAD")), "ref: refs/heads/")
-	remoteHead := ReadLine(filepath.Join(l.Common, "refs/remotes/origin/HEAD"))
-	remoteDefault, known := strings.CutPrefix(remoteHead, "ref: refs/remotes/origin/")
-	switch {
-	case known:
-		return []string{remoteDefault, head}
-	case head == "master":
-		return []string{"master", "main"}
-	default:
-		return []string{"main", "master", head}
-	}
+	return filepath.Dir(From(gitDir, dotGit))
 }
 
 // Config returns the path of the project's settings file, or "".
@@ -244,7 +213,7 @@ type Origin struct {
 }
 
 // OriginFormat is how an [Origin] is stored.
-var OriginFormat = state.Format[Origin]{Version: 1}
+var OriginFormat = state.Format[Origin]{Version: 1, HoldsPaths: true}
 
 // OriginPath is where an [Origin] is stored.
 func OriginPath(common string) string { return filepath.Join(common, "coppice", "origin.json") }

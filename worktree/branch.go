@@ -1,0 +1,103 @@
+package worktree
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/fault"
+)
+
+// maxBranchName is the length, in bytes, of the longest branch name accepted.
+const maxBranchName = 1000
+
+// checkBranchName returns [ErrInvalid] for a name that cannot be a branch's.
+func (r *Repo) checkBranchName(ctx context.Context, branch string) error {
+	valid, err := r.isValidBranchName(ctx, branch)
+	if err != nil {
+		return err
+	}
+	if !valid {
+		return fault.Hint(fault.Errorf(ErrInvalid, "%.100q is not a valid branch name", branch),
+			`Use a name like feature/dark-mode, without spaces, "..", a leading "-" or any of ~^:?*[\.`)
+	}
+	return nil
+}
+
+func (r *Repo) isValidBranchName(ctx context.Context, branch string) (bool, error) {
+	// Git allows these under refs/heads, but reads them as something else.
+	if branch == "HEAD" || branch == "@" || strings.HasPrefix(branch, "-") || strings.HasPrefix(branch, "refs/") {
+		return false, nil
+	}
+	if len(branch) > maxBranchName || strings.ContainsRune(branch, 0) {
+		return false, nil
+	}
+	return r.git().Test(ctx, "check-ref-format", headsPrefix+branch)
+}
+
+// deleteBranch deletes a branch, and its config, if it is still at commit.
+func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) error {
+	current, err := commitOf(ctx, r.git(), headsPrefix+branch)
+	if err != nil {
+		return err
+	}
+	if current != commit {
+		return nil
+	}
+	if err := runWithRetry(ctx, r.git(), "update-ref", "-d", headsPrefix+branch, commit); err != nil {
+		return err
+	}
+	// Most branches have no section, and a leftover one is harmless.
+	_ = r.git().Run(ctx, "config", "--remove-section", "branch."+branch)
+	return nil
+}
+
+// Branches returns the names that [Repo.Create] can check out: the local
+// branches, and the remotes' without the remote's own name.
+func (r *Repo) Branches(ctx context.Context) (names []string, err error) {
+	config, err := readConfig(ctx, r.git())
+	if err != nil {
+		return nil, err
+	}
+	out, err := r.git().Output(ctx, "for-each-ref", "--format=%(refname)", headsPrefix, remotesPrefix)
+	for ref := range strings.SplitSeq(out, "\n") {
+		name, isLocal := strings.CutPrefix(ref, headsPrefix)
+		if !isLocal {
+			_, name = config.splitRemoteBranch(strings.TrimPrefix(ref, remotesPrefix))
+		}
+		if name != "" && name != "HEAD" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// checkCaseIsUnique refuses a new branch that a disk which ignores case would take
+// for another, or would file in another's folder. Its ref file would then stand in
+// for the other branch.
+func (r *Repo) checkCaseIsUnique(ctx context.Context, config gitConfig, branch string) error {
+	if !config.isTrue("core.ignorecase") {
+		return nil
+	}
+	out, err := r.git().Output(ctx, "for-each-ref", "--format=%(refname:lstrip=2)", headsPrefix)
+	for other := range strings.SplitSeq(out, "\n") {
+		if differsOnlyInCase(branch, other) {
+			clash := fault.Errorf(ErrExists, "this disk ignores case, so git could not tell %s from the branch %s", branch, other)
+			return fault.Hint(clash, "Spell it as that branch does, or choose another name.")
+		}
+	}
+	return err
+}
+
+// differsOnlyInCase reports whether the first part in which two names differ,
+// between slashes, differs only in case.
+func differsOnlyInCase(a, b string) bool {
+	partsOfB := strings.Split(b, "/")
+	for i, part := range strings.Split(a, "/") {
+		if i < len(partsOfB) && part != partsOfB[i] {
+			return strings.EqualFold(part, partsOfB[i])
+		}
+	}
+	return false
+}
