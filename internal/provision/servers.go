@@ -39,6 +39,9 @@ func (p Parent) MergeApproved(found mcpcfg.Inventory) (servers []mcpcfg.Server, 
 
 func whyNotApproved(s mcpcfg.Server) string {
 	approve := "approve it with `coppice mcp approve " + shell.Join(s.Name) + "`"
+	if _, err := mcpcfg.KnownClients().Named(s.Client); err != nil {
+		approve = "approve it in the program that added " + s.Client + ", which calls ApproveServers"
+	}
 	if s.Source == mcpcfg.SourceWorktree {
 		return s.Name + " as " + s.File + " defines it was left out, since the main checkout does not define it so; put it there, then " + approve
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/coppice/coppice/server/gateway"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // programTimeout limits each program that a check runs.
@@ -105,7 +106,13 @@ func (e *examiner) checkTmux(ctx context.Context) {
 func (e *examiner) checkClients() {
 	agent := e.project.Config().Agent
 	projectClient := cmp.Or(agent.Client, defaultClient)
-	for _, client := range []string{"claude", "codex", "gemini", "opencode"} {
+	var clients []string
+	for _, driver := range append(drivers.BuiltIn(), e.project.Options().Drivers...) {
+		if !slices.Contains(clients, driver.Client().Name) {
+			clients = append(clients, driver.Client().Name)
+		}
+	}
+	for _, client := range clients {
 		program := client
 		if client == projectClient && len(agent.Command) > 0 {
 			program = agent.Command[0]

@@ -75,7 +75,7 @@ func (b *launchBuilder) runDriver(ctx context.Context) error {
 
 	launch := b.launch
 	if launch.Argv == nil {
-		launch.Argv = []string{cmp.Or(invocation.Program, b.opts.Client)}
+		launch.Argv = []string{b.opts.Client}
 	}
 	launch.Argv = append(launch.Argv, invocation.Args...)
 	launch.Servers = invocation.Servers

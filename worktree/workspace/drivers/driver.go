@@ -23,7 +23,7 @@ var ErrInvalid = fault.ErrInvalid
 // Driver speaks to one client.
 type Driver interface {
 	// Client gives the client's name and its config format. The name is also
-	// that of its program, unless [Invocation.Program] says otherwise.
+	// that of its program, unless the project's "agent.command" names another.
 	Client() mcpcfg.Client
 	// Prepare writes the client's private files, under Request.StateDir or
 	// Request.ConfigDir only, and says how to start it. It starts nothing.
@@ -96,9 +96,6 @@ type Request struct {
 
 // Invocation is how to start a client.
 type Invocation struct {
-	// Program is looked up on PATH. Empty means the client's name. The project's
-	// "agent.command" takes its place.
-	Program string
 	// Args follow the program.
 	Args []string
 	// Env is added to the agent's environment. It is shown, so it holds no secrets.

@@ -83,6 +83,14 @@ var mistakes = map[string]func(drivers.Request, *drivers.Invocation) error{
 	"write it with 0600": func(request drivers.Request, _ *drivers.Invocation) error {
 		return os.Chmod(request.StateDir+"/acme.json", 0o644)
 	},
+	"nothing leads": func(_ drivers.Request, invocation *drivers.Invocation) error {
+		invocation.Args = invocation.Args[2:]
+		return nil
+	},
+	"who the agent is": func(_ drivers.Request, invocation *drivers.Invocation) error {
+		invocation.Env = map[string]string{"COPPICE_ROLE": "mayor"}
+		return nil
+	},
 	"changed a file": func(request drivers.Request, _ *drivers.Invocation) error {
 		return os.Remove(request.Dir + "/.acme.json")
 	},
@@ -114,5 +122,20 @@ func TestCheckDriverFailsABrokenDriver(t *testing.T) {
 		child.Env = New(t).Env.With(variable + "=" + mistake)
 		output, _ := child.Output()
 		Contains(t, string(output), "--- FAIL", mistake)
+	}
+}
+
+// forked is a built-in driver under a name of the host's.
+type forked struct{ drivers.Driver }
+
+func (f forked) Client() mcpcfg.Client {
+	client := f.Driver.Client()
+	client.Name = "fork"
+	return client
+}
+
+func TestABuiltInDriverHoldsTheRoleUnderAnotherName(t *testing.T) {
+	for _, driver := range drivers.BuiltIn() {
+		t.Run(driver.Client().Name, func(t *testing.T) { driverstest.CheckDriver(t, forked{driver}) })
 	}
 }

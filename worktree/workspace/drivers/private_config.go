@@ -37,10 +37,19 @@ func linkEntries(users, private string, except ...string) error {
 	return nil
 }
 
+// readsItself reports whether a server comes from one of this client's own files.
+// That goes by the file too, since a host may have given the client another name.
+func (d *draft) readsItself(server mcpcfg.Server) bool {
+	isProjectFile := func(name string) bool { return strings.HasSuffix(server.File, "/"+name) }
+	return server.Client == d.client.Name ||
+		slices.Contains(d.client.UserFiles(d.Env), server.File) ||
+		slices.ContainsFunc(d.client.ProjectFiles, isProjectFile)
+}
+
 // usersServerNames names the servers that this client's own files declare.
 func (d *draft) usersServerNames() (names []string) {
 	for _, server := range d.Found.Servers {
-		if server.Client == d.client.Name {
+		if d.readsItself(server) {
 			names = append(names, server.Name)
 		}
 	}
@@ -50,7 +59,7 @@ func (d *draft) usersServerNames() (names []string) {
 // usersEntriesFor returns how this client's own files declare one server.
 func (d *draft) usersEntriesFor(name string) (entries []mcpcfg.Server) {
 	for _, server := range d.Found.Servers {
-		if server.Client == d.client.Name && server.Name == name {
+		if d.readsItself(server) && server.Name == name {
 			entries = append(entries, server)
 		}
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 // prompts would each be mistaken for something else by a careless driver.
-var prompts = []string{"Fix it", "--version", "it's $(id) `id` \"quoted\" 登录\nand a second line"}
+var prompts = []string{"Fix it", "--version", "it's $(id) `id` \"quoted\" 登录\nand a second line", "  indented\n"}
 
 // CheckDriver fails t unless the driver, in each kind of launch, hands the prompt
 // over intact, gives the client only the request's servers, turns the gate on,
@@ -47,6 +47,7 @@ func CheckDriver(t *testing.T, driver drivers.Driver) {
 				trial.checkServers()
 				trial.checkGate()
 				trial.checkSecrets()
+				trial.checkIdentity()
 			}
 		})
 	}
@@ -80,8 +81,11 @@ func (tr *trial) checkServers() {
 	if !tr.mentions(givenCommand) {
 		tr.t.Error("no private file declares the request's server")
 	}
+	if len(tr.written) > 0 && !strings.Contains(tr.commandLine(), tr.request.StateDir) {
+		tr.t.Error("nothing leads the client to its private files: name them in an argument or a variable")
+	}
 	if tr.mentions(forbiddenCommand) {
-		tr.t.Error("a server of the user's that the request lacks has reached the client's private files")
+		tr.t.Error(`the server "forbidden", which the user's own files declare and the request lacks, has reached the private files`)
 	}
 }
 
@@ -101,6 +105,14 @@ func (tr *trial) checkSecrets() {
 	for path, file := range tr.written {
 		if strings.Contains(file.text, secret) && file.mode&0o077 != 0 {
 			tr.t.Errorf("%s holds a secret and has mode %04o: write it with 0600", path, file.mode.Perm())
+		}
+	}
+}
+
+func (tr *trial) checkIdentity() {
+	for name := range tr.invocation.Env {
+		if strings.HasPrefix(name, "COPPICE_") {
+			tr.t.Errorf("the driver sets %s, and only the workspace says who the agent is", name)
 		}
 	}
 }
