@@ -177,6 +177,10 @@ func (t *Ticket) move(status Status) {
 		t.Started = cmp.Or(t.Started, now)
 	case Done:
 		t.Finished = now
+		if t.Claim != nil && t.Claim.PID == 0 {
+			// Nobody takes a done ticket over, and without a site any Coppice can read it.
+			t.Claim = &Claim{Holder: t.Claim.Holder}
+		}
 	}
 }
 

@@ -175,3 +175,13 @@ func (b *Board) renew(ctx context.Context, id, holder string) error {
 		return nil
 	})
 }
+
+// expire lets other sites take a ticket at once, if its claim is still as it was.
+func (b *Board) expire(ctx context.Context, id string, dead *Claim) error {
+	return b.store.Update(ctx, id, func(t *Ticket) error {
+		if t.Claim != nil && t.Claim.isStill(dead) {
+			t.Claim.Expires = time.Now().UTC()
+		}
+		return nil
+	})
+}

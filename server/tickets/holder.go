@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/pause"
+	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 )
 
@@ -28,10 +29,11 @@ const (
 // holderOf finds out whether a ticket's holder is still there.
 func (f *Foreman) holderOf(ctx context.Context, t Ticket) (holder, error) {
 	claim := t.Claim
+	isElsewhere := f.board.isElsewhere(claim) && !f.isFromBeforeAMove(ctx, claim)
 	switch {
-	case f.board.isElsewhere(claim) && claim.hasExpired():
+	case isElsewhere && claim.hasExpired():
 		return nobody, nil
-	case f.board.isElsewhere(claim):
+	case isElsewhere:
 		return outsider, nil
 	case !f.board.stands(claim):
 		return nobody, nil
@@ -45,10 +47,21 @@ func (f *Foreman) holderOf(ctx context.Context, t Ticket) (holder, error) {
 	switch {
 	case errors.Is(err, sessions.ErrNotFound):
 		return f.holderOfUnknownSession(ctx, t)
+	case errors.Is(err, ErrDamaged):
+		return outsider, nil // Its agent may be alive, so the ticket waits until it is stopped.
 	case session.Active():
 		return agentHere, err
 	}
 	return nobody, err
+}
+
+// isFromBeforeAMove recognises this clone's own claim under the path that it had then.
+func (f *Foreman) isFromBeforeAMove(ctx context.Context, claim *Claim) bool {
+	if claim.Site.Machine != f.board.site().Machine || state.Exists(claim.Site.Clone) {
+		return false
+	}
+	_, err := f.sessions.Get(ctx, claim.Holder)
+	return err == nil
 }
 
 // holderOfUnknownSession tells a session that this clone has forgotten from one
@@ -89,14 +102,15 @@ func (f *Foreman) checkNotTakenOver(ctx context.Context, id string) error {
 }
 
 // Renew extends the claims of this clone's running agents, so that other clones
-// on the same [Store] leave their tickets alone. A claim lasts ten minutes.
+// on the same [Store] leave their tickets alone. A claim lasts ten minutes. The
+// claims of its agents that have ended expire at once.
 //
 // [Foreman.Work] does this, and so does an agent's ticket server. Call it every
 // few minutes if your agents have neither.
 func (f *Foreman) Renew(ctx context.Context) error {
 	list, err := f.board.List(ctx, nil)
 	for _, t := range list.Tickets {
-		err = fault.Join(err, f.renewIfRunning(ctx, t))
+		err = fault.Join(err, f.renewIfRunning(ctx, t), f.expireIfEnded(ctx, t))
 	}
 	return err
 }
@@ -110,6 +124,17 @@ func (f *Foreman) renewIfRunning(ctx context.Context, t Ticket) error {
 		return err
 	}
 	return f.board.renew(ctx, t.ID, t.Claim.Holder)
+}
+
+func (f *Foreman) expireIfEnded(ctx context.Context, t Ticket) error {
+	if t.Claim == nil || t.Claim.Site != f.board.site() || t.Claim.hasExpired() {
+		return nil
+	}
+	holder, err := f.holderOf(ctx, t)
+	if err != nil || holder != nobody {
+		return err
+	}
+	return f.board.expire(ctx, t.ID, t.Claim)
 }
 
 // renewMeanwhile keeps a claim of this process from expiring during slow work,

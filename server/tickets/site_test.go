@@ -70,12 +70,11 @@ func TestAnotherCloneWaitsForAClaimToExpire(t *testing.T) {
 	Check(t, here.Renew(t.Context()))
 	refused()
 
-	// A dead agent's claim is not renewed, and its tools no longer work.
+	// Only its own site can let a dead agent's claim go. Its tools then no longer work.
 	Check(t, here.Sessions().Stop(t.Context(), first.ID))
-	refused()
-	expire(t, store, id)
-	Check(t, here.Renew(t.Context()))
 	Check(t, there.Renew(t.Context()))
+	refused()
+	Check(t, here.Renew(t.Context()))
 	Must(there.Spawn(t.Context(), id, nil))
 	srv := server.New("test")
 	tickets.AddTicketTools(srv, here, id)
@@ -157,6 +156,10 @@ func TestATicketIsVersionTwoOnlyWhileAClaimNamesASite(t *testing.T) {
 	Check(t, f.Board().Release(t.Context(), id, "a person"))
 	Must(f.Spawn(t.Context(), id, nil))
 	Contains(t, f.Read(file), `"version": 2`, `"later": true`)
+
+	f.Write(file, strings.Replace(f.Read(file), ",\n  \"later\": true", "", 1))
+	Must(f.Board().Move(t.Context(), id, tickets.Done))
+	Contains(t, f.Read(file), `"version": 1`)
 }
 
 func TestWorkDoesNotWaitForATicketThatTheHostHasTakenOver(t *testing.T) {
@@ -201,4 +204,21 @@ func TestATicketRunsHeadlessOnTheHostsOwnClientAndLauncher(t *testing.T) {
 	manager := sessions.New(project, &sessions.Options{Launchers: map[string]sessions.Launcher{"container": container}, Default: "container"})
 	_, err := tickets.NewForeman(project, &tickets.Options{Sessions: manager}).Spawn(t.Context(), f.ticket("a"), &tickets.SpawnOptions{Headless: true})
 	Is(t, err, sessions.ErrCannotStart)
+}
+
+func TestWorkSaysThatItLostATicketAndStopsItsAgent(t *testing.T) {
+	here, there, store := twoClones(t, asItIs)
+	id := Must(here.Board().Create(t.Context(), "a", "")).ID
+	var told []string
+	worked := Must(here.Work(t.Context(), &tickets.WorkOptions{Progress: func(_ tickets.Ticket, what string) {
+		told = append(told, what)
+		if len(told) == 1 {
+			expire(t, store, id)
+			Must(there.Spawn(t.Context(), id, nil))
+		}
+	}}))
+	Equal(t, worked.Unfinished, []string{id})
+	Contains(t, told[len(told)-1], "lost", "/there")
+	Equal(t, Must(here.Sessions().List(t.Context()))[0].State, sessions.Stopped)
+	Equal(t, Must(there.Sessions().List(t.Context()))[0].State, sessions.Running)
 }

@@ -22,7 +22,8 @@ type WorkOptions struct {
 // Worked is the ids of the tickets that a run saw to their end.
 type Worked struct {
 	Done []string `json:"done"`
-	// Unfinished are those whose agent ended with no approval.
+	// Unfinished are those whose agent ended with no approval, or that someone else
+	// took over.
 	Unfinished []string `json:"unfinished"`
 }
 
@@ -92,6 +93,8 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 		}
 		mayRunOn := t.Status != Done || time.Since(t.Finished) < approvalGrace
 		switch {
+		case holder == outsider && r.watched[t.ID]:
+			err = r.giveUp(ctx, t)
 		case holder == outsider:
 			// This run neither starts it nor waits for it.
 		case holder == agentHere && mayRunOn:
@@ -160,5 +163,21 @@ func (r *run) finish(ctx context.Context, id string) error {
 	if len(t.Sessions) == 0 {
 		return nil
 	}
-	return r.stopIfHere(ctx, t.lastSession().ID)
+	if err := r.stopIfHere(ctx, t.lastSession().ID); err != nil {
+		return err
+	}
+	return r.expireIfEnded(ctx, t)
+}
+
+// giveUp stops this clone's agents on a ticket that someone else has by now.
+func (r *run) giveUp(ctx context.Context, t Ticket) error {
+	r.ended[t.ID] = true
+	r.Unfinished = append(r.Unfinished, t.ID)
+	r.Progress(t, "lost: "+r.board.heldError(t).Error())
+	for _, session := range t.Sessions {
+		if err := r.stopIfHere(ctx, session.ID); err != nil {
+			return err
+		}
+	}
+	return nil
 }
