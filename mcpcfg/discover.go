@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
 )
 
 // DiscoverOptions configure [Discover].
@@ -80,7 +81,9 @@ func (d *discovery) locate(dir string) error {
 		d.worktree = repo.Top
 	}
 	origin, err := layout.OriginFormat.ReadOrZero(layout.OriginPath(repo.Common))
-	if err != nil {
+	if errors.Is(err, state.ErrDamaged) {
+		d.Warnings = append(d.Warnings, err.Error()+"; servers filed under the clone's path before setup are not found")
+	} else if err != nil {
 		return err
 	}
 	// The client's key is the git directory or, if that is .git, its parent.

@@ -47,7 +47,7 @@ type Grants struct {
 	Requests []Request `json:"requests,omitempty"`
 }
 
-var grantsFormat = state.Format[Grants]{Version: 1}
+var grantsFormat = state.Format[Grants]{Version: 1, StartAfresh: true}
 
 // GrantFile is the path of stored [Grants]. Its methods are safe across processes.
 type GrantFile string

@@ -1,6 +1,10 @@
 package roles
 
-import "github.com/coppice/coppice/internal/state"
+import (
+	"errors"
+
+	"github.com/coppice/coppice/internal/state"
+)
 
 // Snapshot is one agent's policy as it stood at launch, for the gate and the
 // gateway to read in their own processes. It is also a valid settings file.
@@ -30,7 +34,8 @@ func (s Snapshot) Access() (Access, error) {
 	}
 	if s.Grants != "" {
 		grants, err := s.Grants.Read()
-		if err != nil {
+		// Grants that cannot be read are none, and the role's own servers still work.
+		if err != nil && !errors.Is(err, state.ErrDamaged) {
 			return Access{}, err
 		}
 		s.Agent.Grants = grants.Grants

@@ -91,13 +91,15 @@ func (d LaunchDir) HasStarted() bool {
 // Remove deletes the launch's files, and the lease of an agent that ran elsewhere.
 func (d LaunchDir) Remove() error { return errors.Join(os.RemoveAll(string(d)), d.EndLease()) }
 
+// AgentID returns the id of the launch's agent, or "" if that cannot be read.
+func (d LaunchDir) AgentID() string {
+	link, _ := backlinkFormat.Read(d.File(backlinkFile))
+	return link.ID
+}
+
 // RecordOf returns the record of a launch. A dry run has none.
 func (s Store) RecordOf(dir LaunchDir) (record Record, ok bool) {
-	link, err := backlinkFormat.Read(dir.File(backlinkFile))
-	if err != nil {
-		return Record{}, false
-	}
-	record, err = s.Get(link.ID)
+	record, err := s.Get(dir.AgentID())
 	// The id may have gone to a later agent.
 	return record, err == nil && record.Mark == dir.Mark()
 }
@@ -109,7 +111,7 @@ func (s Store) IsRunning(dir LaunchDir) bool {
 		return owner.Process.Alive()
 	}
 	record, ok := s.RecordOf(dir)
-	return ok && record.RunsElsewhere()
+	return ok && (record.RunsElsewhere() || record.Handle.Process().Alive())
 }
 
 // IsOver reports whether a launch's files are of no more use: its agent has

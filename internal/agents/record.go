@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/proc"
+	"github.com/coppice/coppice/roles"
 )
 
 // State is how far an agent has come, as last written. Nobody writes that it
@@ -48,10 +49,19 @@ type Record struct {
 	State      State     `json:"state"`
 	Warnings   []string  `json:"warnings,omitempty"`
 
+	// FormerRole is what the worktree goes back to if this agent never runs. Only a
+	// background agent has it, and only while it is starting.
+	FormerRole *WorktreeRole `json:"formerRole,omitempty"`
 	// LaunchDir holds the launch's private files.
 	LaunchDir LaunchDir `json:"launchDir"`
 	// Spawner tells an agent that is starting from one whose start was killed.
 	Spawner proc.ID `json:"spawner"`
+}
+
+// WorktreeRole is what a worktree's own MCP files and settings are written for.
+type WorktreeRole struct {
+	Role string     `json:"role"`
+	Mode roles.Mode `json:"mode,omitempty"`
 }
 
 // Handle is the stored form of a launcher's handle. It has the fields of

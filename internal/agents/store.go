@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -38,6 +39,9 @@ func (s Store) Get(id string) (Record, error) {
 	record, err := recordFormat.Read(s.path(id))
 	if err == nil && record.ID != id { // The file system may ignore case.
 		return Record{}, fmt.Errorf("agent %q: %w", id, fs.ErrNotExist)
+	}
+	if errors.Is(err, state.ErrDamaged) {
+		err = fault.Hint(err, "Stop session "+id+", which also clears that file away.")
 	}
 	return record, err
 }

@@ -5,8 +5,10 @@ package leases
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/coppice/coppice/internal/proc"
@@ -45,6 +47,10 @@ func Holders(stateDir string) (holders []string) {
 		case errors.Is(err, state.ErrNewer):
 			// There is no telling whether its holder lives, so assume that it does.
 			holders = append(holders, "a newer Coppice")
+		case errors.Is(err, fs.ErrNotExist):
+			// It was released after the folder was listed.
+		case err != nil && mayStillHold(stateDir, name):
+			holders = append(holders, fmt.Sprintf("an agent whose lease cannot be read (%v)", err))
 		case lease.Process.Alive():
 			holders = append(holders, fmt.Sprintf("%s (pid %d)", lease.Owner, lease.Process.PID))
 		case time.Now().Before(lease.Expires):
@@ -54,4 +60,15 @@ func Holders(stateDir string) (holders []string) {
 		}
 	}
 	return holders
+}
+
+// mayStillHold judges a lease that cannot be read by its name, which is its
+// process's pid or its launch's mark.
+func mayStillHold(stateDir, name string) bool {
+	pid, err := strconv.Atoi(name)
+	if err != nil {
+		return state.Exists(filepath.Join(stateDir, "launches", name))
+	}
+	_, err = proc.Identify(pid)
+	return err == nil
 }

@@ -4,6 +4,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -73,7 +74,7 @@ func (p Parent) Sync(ctx context.Context, wt worktree.Worktree, opts Options, re
 		access: p.Policy.For(roles.Agent{Role: wt.Role, Mode: opts.Mode}),
 	}
 	s.ledger, err = readLedger(wt)
-	if err != nil {
+	if err != nil && !errors.Is(err, state.ErrDamaged) { // The inventory warns of that.
 		return err
 	}
 	s.found, err = p.Inventory(ctx, wt)

@@ -44,6 +44,8 @@ type Process struct {
 	ID     proc.ID
 	Parent int
 	Tag    Tag
+	// IsTmux marks a tmux server or client. It is set only for a process with a tag.
+	IsTmux bool
 }
 
 // Table is the machine's processes at one moment.
@@ -63,7 +65,12 @@ func Scan(ctx context.Context) (table Table, err error) {
 		entries, _ := p.EnvironWithContext(ctx)
 		env := environ.Env(entries)
 		tag := Tag{Session: env.Get(environ.Session), Mark: env.Get(environ.Mark)}
-		table = append(table, Process{ID: id, Parent: int(parent), Tag: tag})
+		row := Process{ID: id, Parent: int(parent), Tag: tag}
+		if tag.Session != "" {
+			name, _ := p.NameWithContext(ctx)
+			row.IsTmux = strings.HasPrefix(name, "tmux")
+		}
+		table = append(table, row)
 	}
 	return table, err
 }
@@ -73,8 +80,15 @@ func Scan(ctx context.Context) (table Table, err error) {
 // zero tag it returns the roots and all their descendants.
 func (t Table) Family(tag Tag, roots ...proc.ID) (family []proc.ID) {
 	members := map[int]Process{}
+	spared := t.inSharedTmux(tag)
 	belongs := func(p Process) bool {
-		if slices.Contains(roots, p.ID) || tag.finds(p.Tag) {
+		if slices.Contains(roots, p.ID) {
+			return true
+		}
+		if spared[p.ID.PID] {
+			return false
+		}
+		if tag.finds(p.Tag) {
 			return true
 		}
 		parent, parentIsMember := members[p.Parent]
@@ -93,6 +107,31 @@ func (t Table) Family(tag Tag, roots ...proc.ID) (family []proc.ID) {
 		}
 	}
 	return family
+}
+
+// inSharedTmux returns, by pid, each tmux server that the agent started itself and
+// that has another agent's window by now, with all that runs in it. It has the
+// agent's tag, and so has every window that a person opens there.
+func (t Table) inSharedTmux(tag Tag) map[int]bool {
+	children := map[int][]Process{}
+	for _, p := range t {
+		children[p.Parent] = append(children[p.Parent], p)
+	}
+	spared := map[int]bool{}
+	var spare func(Process)
+	spare = func(p Process) {
+		spared[p.ID.PID] = true
+		for _, child := range children[p.ID.PID] {
+			spare(child)
+		}
+	}
+	isAnotherAgent := func(p Process) bool { return p.Tag.Session != "" && !tag.finds(p.Tag) }
+	for _, p := range t {
+		if p.IsTmux && tag.finds(p.Tag) && slices.ContainsFunc(children[p.ID.PID], isAnotherAgent) {
+			spare(p)
+		}
+	}
+	return spared
 }
 
 // Memory is the bytes that processes use. On Linux, shared pages are split

@@ -85,6 +85,7 @@ func Examine(ctx context.Context, project *workspace.Project, wt worktree.Worktr
 	e.checkTmux(ctx)
 	e.checkClients()
 	e.checkTrust()
+	e.checkStoredFiles()
 	e.checkGate(ctx)
 	e.checkGateway(ctx)
 

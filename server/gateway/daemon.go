@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -124,9 +125,14 @@ func (d *Daemon) Status(ctx context.Context) (Status, error) {
 	return d.requestStatus(ctx, http.MethodGet)
 }
 
-// address returns the stored address, which is zero if no daemon has ever run.
+// address returns the stored address, which is zero if no daemon has ever run, or
+// if the file is damaged. The next daemon then writes a new one.
 func (d *Daemon) address() (address, error) {
-	return addressFormat.ReadOrZero(d.registry.path("address.json"))
+	stored, err := addressFormat.ReadOrZero(d.registry.path("address.json"))
+	if errors.Is(err, state.ErrDamaged) {
+		return address{}, nil
+	}
+	return stored, err
 }
 
 // requestStatus asks the daemon for its status. With POST, the daemon first

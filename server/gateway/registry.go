@@ -59,7 +59,7 @@ func (r registry) put(agent workspace.Registration) (token string, err error) {
 		return "", fault.Errorf(worktree.ErrInvalid, "%q is not fit for an agent's id", agent.ID)
 	}
 	rec, err := recordFormat.Read(r.file(agent.ID))
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, state.ErrDamaged) {
 		rec.Secret = rand.Text()
 	} else if err != nil {
 		return "", err

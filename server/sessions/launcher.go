@@ -12,6 +12,7 @@
 package sessions
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"os"
@@ -46,7 +47,8 @@ type Launcher interface {
 	// Alive reports whether the command itself still runs.
 	Alive(context.Context, Handle) (bool, error)
 	// Stop ends the command and all that it started. It also clears up after
-	// one that has ended, and may be called again.
+	// one that has ended, and may be called again. If the host died during Start,
+	// the handle has only the spec's ID and Mark.
 	Stop(context.Context, Handle) error
 }
 
@@ -112,7 +114,27 @@ func (s *Spec) resolve() (program string, err error) {
 	if err != nil {
 		return "", fault.Errorf(ErrCannotStart, "cannot start the agent: %w", err)
 	}
+	interpreter := interpreterOf(program)
+	if filepath.IsAbs(interpreter) && !state.Exists(interpreter) {
+		return "", fault.Errorf(ErrCannotStart, "cannot start the agent: %s needs %q, which does not exist", program, interpreter)
+	}
 	return program, nil
+}
+
+// interpreterOf returns the program that a script's first line names, or "".
+func interpreterOf(program string) string {
+	file, err := os.Open(program)
+	if err != nil {
+		return "" // It may be executable and not readable.
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(file).ReadSlice('\n')
+	command, isScript := strings.CutPrefix(string(line), "#!")
+	words := strings.Fields(command)
+	if !isScript || len(words) == 0 {
+		return ""
+	}
+	return words[0]
 }
 
 func (s *Spec) checkCommand() error {

@@ -16,6 +16,7 @@ import (
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/pause"
+	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/suggest"
 	"github.com/coppice/coppice/internal/usage"
 	"github.com/coppice/coppice/worktree"
@@ -94,7 +95,12 @@ func (m *Manager) launcherOf(record agents.Record) (Launcher, error) {
 	if record.Foreground {
 		return Process{}, nil // The host may have given the name to a launcher of its own.
 	}
-	return m.launcher(record.Launcher)
+	launcher := m.launchers[record.Launcher]
+	if launcher == nil {
+		unknown := fault.Errorf(ErrCannotStart, "session %s belongs to the launcher %q, which this program lacks", record.ID, record.Launcher)
+		return nil, fault.Hint(unknown, "Use the program that spawned it.")
+	}
+	return launcher, nil
 }
 
 // read returns an agent's record, and its session as it is now.
@@ -127,8 +133,11 @@ func (m *Manager) isAlive(ctx context.Context, record agents.Record) (bool, erro
 		return false, err
 	}
 	alive, err := launcher.Alive(ctx, Handle(record.Handle))
-	if err != nil || !record.RunsElsewhere() {
-		return alive, err
+	if err != nil {
+		return false, fmt.Errorf("session %s: %w", record.ID, err)
+	}
+	if !record.RunsElsewhere() {
+		return alive, nil
 	}
 	// There is no process to tie the lease to, so it follows the launcher's word.
 	if alive {
@@ -195,6 +204,9 @@ func (m *Manager) listAll(ctx context.Context) (list []Session, err error) {
 // Stop ends an agent and all that it started. Its worktree and its log stay.
 func (m *Manager) Stop(ctx context.Context, id string) error {
 	record, session, err := m.read(ctx, id)
+	if errors.Is(err, state.ErrDamaged) {
+		return m.stopDamaged(ctx, id)
+	}
 	if err != nil {
 		return err
 	}
@@ -208,6 +220,13 @@ func (m *Manager) Stop(ctx context.Context, id string) error {
 	// An agent that would not stop still needs its files and its lease.
 	if err := launcher.Stop(ctx, exactHandle(record)); err != nil {
 		return err
+	}
+	// Its host died before the launcher gave a handle, so the launcher may not have
+	// known the agent. The mark still finds what runs on this machine.
+	if record.State == agents.Starting {
+		if err := endFamily(ctx, exactHandle(record), 0); err != nil {
+			return err
+		}
 	}
 	if err := m.project.DiscardLaunch(ctx, string(record.LaunchDir)); err != nil {
 		return err

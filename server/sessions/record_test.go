@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/mock/gomock"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/leases"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
@@ -153,4 +154,67 @@ func TestATmuxServerGetsTheUsersEnvironment(t *testing.T) {
 	global := w.Run("/", "tmux", "-S", tmux.Socket, "show-environment", "-g")
 	Contains(t, global, "SERVERS_OWN=users")
 	Lacks(t, global, "leak")
+}
+
+func TestATmuxServerThatAnAgentStartedStaysOnceAnotherAgentIsInIt(t *testing.T) {
+	socket := New(t).TmuxSocket()
+	_, project, wt := newProject(t, `[ -n "$TMUX" ] || tmux -S `+socket+` new -d 'sleep 600'; touch started; exec sleep 600`)
+	m := sessions.New(project, &sessions.Options{TmuxSocket: socket})
+	first := Must(spawn(t, m, wt, sessions.SpawnOptions{Launcher: "process"}))
+	Eventually(t, "the server runs", func() bool { return state.Exists(wt.Path + "/started") })
+	second := Must(spawn(t, m, wt, sessions.SpawnOptions{Launcher: "tmux"}))
+	Check(t, m.Stop(t.Context(), first.ID))
+	Equal(t, Must(m.Get(t.Context(), second.ID)).State, sessions.Running)
+}
+
+func TestAScriptWithNoInterpreterIsNotStarted(t *testing.T) {
+	w, tmux := newTmux(t)
+	w.Write(w.Path("agent"), "#!/nonexistent\n")
+	_, err := tmux.Start(t.Context(), sessions.Spec{Dir: w.Dir, Env: w.Env, Argv: []string{w.Path("agent")}})
+	Is(t, err, sessions.ErrCannotStart)
+}
+
+// meddling runs meanwhile in the middle of a start, and knows only its own handles.
+type meddling struct {
+	sessions.Process
+	meanwhile func(sessions.Spec) error
+}
+
+func (m meddling) Start(_ context.Context, spec sessions.Spec) (sessions.Handle, error) {
+	return sessions.Handle{}, m.meanwhile(spec)
+}
+
+func (meddling) Stop(context.Context, sessions.Handle) error { return nil }
+
+func TestASpawnThatIsUnderWayLendsItsRoleToNobody(t *testing.T) {
+	w, project, _ := newProject(t, "exec sleep 600")
+	project = Must(workspace.Open(t.Context(), project.Root(), &workspace.Options{Env: w.Env, Helper: "true"}))
+	wt := Must(project.Create(t.Context(), "review", &worktree.CreateOptions{Role: "witness"})).Worktree
+	launcher := &meddling{}
+	m := sessions.New(project, &sessions.Options{Launchers: map[string]sessions.Launcher{"slow": launcher}, Default: "slow"})
+	as := func(role string) sessions.SpawnOptions {
+		return sessions.SpawnOptions{LaunchOptions: workspace.LaunchOptions{Role: role}}
+	}
+
+	launcher.meanwhile = func(sessions.Spec) error {
+		launcher.meanwhile = func(sessions.Spec) error { return sessions.ErrCannotStart }
+		Equal(t, Must(project.Command(t.Context(), wt, &workspace.LaunchOptions{DryRun: true})).Role, "witness")
+		_, err := spawn(t, m, wt, as("polecat"))
+		return err
+	}
+	_, err := spawn(t, m, wt, as("mayor"))
+	Is(t, err, sessions.ErrCannotStart)
+	Equal(t, Must(project.Find(t.Context(), "review")).Role, "witness")
+
+	// The host dies once the agent runs, and before it has the handle.
+	launcher.meanwhile = func(spec sessions.Spec) error {
+		handle := Must(sessions.Process{}.Start(t.Context(), spec))
+		Must(agents.In(project.StateDir()).Update(t.Context(), spec.ID, func(record *agents.Record) { record.Spawner = proc.ID{} }))
+		Equal(t, len(Must(m.Cleanup(t.Context()))), 1)
+		Equal(t, Must(sessions.Process{}.Alive(t.Context(), handle)), false)
+		Equal(t, Must(project.Find(t.Context(), "review")).Role, "witness")
+		return sessions.ErrCannotStart
+	}
+	_, err = spawn(t, m, wt, as("mayor"))
+	Is(t, err, sessions.ErrCannotStart)
 }

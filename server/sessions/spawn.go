@@ -84,6 +84,7 @@ func (m *Manager) start(ctx context.Context, id string, launcher Launcher, launc
 
 	record, err = m.records.Update(ctx, id, func(record *agents.Record) {
 		record.State = agents.Running
+		record.FormerRole = nil
 		record.Handle = agents.Handle(handle)
 		record.Warnings = launch.Warnings
 	})

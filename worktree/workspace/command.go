@@ -28,6 +28,8 @@ type launchBuilder struct {
 	opts   LaunchOptions
 	wt     worktree.Worktree
 	driver drivers.Driver
+	// formerRole is the worktree's, before this launch.
+	formerRole agents.WorktreeRole
 
 	access roles.Access
 	// found are all the servers that there are, and servers those that the client is given.
@@ -81,7 +83,12 @@ func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *Launc
 // settleOptions fills in the defaults, and checks the result.
 func (b *launchBuilder) settleOptions(ctx context.Context) (err error) {
 	_, inBackground := agents.BackgroundOf(ctx)
-	b.opts.Role = cmp.Or(b.opts.Role, b.wt.Role, b.roleFromEnv(inBackground))
+	if b.wt.Problem != "" && b.opts.Role == "" {
+		unknown := fault.Errorf(worktree.ErrDamaged, "the role of %s is unknown: %s", b.wt.Path, b.wt.Problem)
+		return fault.Hint(unknown, "Name the role with --role, or delete that file if the worktree had none.")
+	}
+	b.formerRole = b.settledRole(b.wt)
+	b.opts.Role = cmp.Or(b.opts.Role, b.formerRole.Role, b.roleFromEnv(inBackground))
 	b.opts.Client = b.clientName(b.opts.Client)
 	b.opts.ConfigDir = cmp.Or(b.opts.ConfigDir, b.config.Agent.ConfigDir)
 	b.driver, err = b.driverFor(b.opts.Client)
@@ -195,6 +202,9 @@ func (b *launchBuilder) chooseServers(ctx context.Context) (err error) {
 	}
 	if b.wt.Untrusted {
 		warn.Addf(report, "this worktree is a stranger's code: the client will read its settings and instructions")
+	}
+	if b.wt.Problem != "" {
+		warn.Addf(report, "%s", b.wt.Problem)
 	}
 	b.warnOfBlankFile(report)
 	b.warnOfUnlistedRole(b.opts.Role, report)

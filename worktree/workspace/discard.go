@@ -27,8 +27,12 @@ func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error
 		err = p.opts.Broker.Release(ctx, dir.Mark())
 	}
 	// A background agent's record stays, for its log and its history.
-	if record, ok := p.agents().RecordOf(dir); ok && record.Foreground {
+	record, ok := p.agents().RecordOf(dir)
+	if ok && record.Foreground {
 		err = errors.Join(err, p.agents().Forget(ctx, record.ID))
+	}
+	if ok && record.FormerRole != nil {
+		err = errors.Join(err, p.restoreFormerRole(ctx, record))
 	}
 	hadStarted := dir.HasStarted()
 	err = errors.Join(err, dir.Remove())

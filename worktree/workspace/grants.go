@@ -90,6 +90,10 @@ func (p *Project) Grants(ctx context.Context) (list []WorktreeGrants, err error)
 	}
 	for _, wt := range all {
 		grants, err := grantFile(wt).Read()
+		if errors.Is(err, worktree.ErrDamaged) {
+			p.opts.Logger.WarnContext(ctx, "a worktree's grants are lost: grant them again", "error", err)
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}

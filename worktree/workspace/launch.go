@@ -46,10 +46,8 @@ type Launch struct {
 	registration *Registration
 	// endLease is set once the worktree is leased to the agent's process.
 	endLease func() error
-	// restoreRole is set if the launch has changed the worktree's role. It is
-	// called if the launch is closed and hasRun is false.
-	restoreRole func(context.Context) error
-	hasRun      bool
+	// hasRun means that the launch has not failed, however its agent ended.
+	hasRun bool
 }
 
 // stopGrace is the time that [Launch.Run] gives an agent between SIGTERM and SIGKILL.
@@ -135,10 +133,10 @@ func (l *Launch) Close(ctx context.Context) error {
 	if l.endLease != nil {
 		err = errors.Join(err, l.endLease())
 	}
-	if l.restoreRole != nil && !l.hasRun && !wasRemoved(l.wt) {
-		err = errors.Join(err, l.restoreRole(ctx))
+	if l.record.FormerRole != nil && !l.hasRun {
+		err = errors.Join(err, l.project.restoreFormerRole(ctx, l.record))
 	}
-	l.restoreRole = nil
+	l.record.FormerRole = nil
 	return err
 }
 

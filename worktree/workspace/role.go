@@ -2,10 +2,12 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"strconv"
 	"strings"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/provision"
 	"github.com/coppice/coppice/internal/warn"
@@ -106,10 +108,19 @@ func (b *launchBuilder) gasTownRole() string {
 	return b.launch.Role
 }
 
-// worktreeRole is what a worktree's own MCP files and settings are written for.
-type worktreeRole struct {
-	role string
-	mode roles.Mode
+// settledRole returns a worktree's role, leaving aside a change by a spawn that is
+// still under way and may yet fail.
+func (p *Project) settledRole(wt worktree.Worktree) agents.WorktreeRole {
+	for _, dir := range agents.LaunchDirs(wt.StateDir()) {
+		if dir.HasStarted() {
+			continue
+		}
+		record, ok := p.agents().RecordOf(dir)
+		if ok && record.FormerRole != nil && record.Role == p.policy.Resolve(wt.Role) {
+			return *record.FormerRole
+		}
+	}
+	return agents.WorktreeRole{Role: wt.Role, Mode: provision.ModeOf(wt)}
 }
 
 // giveWorktreeTheRole replaces the role that a worktree was given, since the
@@ -120,44 +131,62 @@ func (b *launchBuilder) giveWorktreeTheRole(ctx context.Context) error {
 		return nil
 	}
 	report := &b.launch.Report
-	before := worktreeRole{role: b.wt.Role, mode: provision.ModeOf(b.wt)}
-	after := worktreeRole{role: b.opts.Role, mode: b.opts.Mode}
+	before := b.formerRole
+	after := agents.WorktreeRole{Role: b.opts.Role, Mode: b.opts.Mode}
 	if b.opts.DryRun {
 		if after != before {
-			report.Notes = append(report.Notes, "a dry run leaves the worktree's settings for the role "+before.role+", and those would limit this command too")
+			report.Notes = append(report.Notes, "a dry run leaves the worktree's settings for the role "+before.Role+", and those would limit this command too")
 		}
 		return nil
 	}
 
-	if after.role != before.role {
-		report.Notes = append(report.Notes, "the worktree's role is now "+after.role)
+	if after.Role != before.Role {
+		report.Notes = append(report.Notes, "the worktree's role is now "+after.Role)
 	}
-	if after.mode != "" {
-		report.Notes = append(report.Notes, "mode "+string(after.mode)+" also holds for a client started by hand here, until the next run or sync")
+	if after.Mode != "" {
+		report.Notes = append(report.Notes, "mode "+string(after.Mode)+" also holds for a client started by hand here, until the next run or sync")
 	}
 	if after != before {
-		b.launch.restoreRole = func(ctx context.Context) error { return b.replaceRole(ctx, after, before) }
+		if err := b.noteFormerRole(ctx); err != nil {
+			return err
+		}
 	}
 	// Also with the same role, as the policy may have changed since.
 	return b.applyRole(ctx, b.wt, after)
 }
 
-// replaceRole undoes a change of role, unless a later one has been made.
-func (b *launchBuilder) replaceRole(ctx context.Context, from, to worktreeRole) error {
-	wt, err := b.Find(ctx, b.wt.Path)
-	if err != nil || wt.Role != from.role {
-		return err
+// noteFormerRole arranges for the change of role to be undone. For a background
+// agent that is in its record, so that a cleanup can do it if this process is killed.
+func (b *launchBuilder) noteFormerRole(ctx context.Context) error {
+	launch := b.launch
+	launch.record.FormerRole = &b.formerRole
+	if launch.record.Foreground {
+		return nil
 	}
-	return b.applyRole(ctx, wt, to)
+	_, err := b.agents().Update(ctx, launch.record.ID, func(record *agents.Record) { record.FormerRole = &b.formerRole })
+	return err
 }
 
-func (p *Project) applyRole(ctx context.Context, wt worktree.Worktree, wanted worktreeRole) (err error) {
-	if wt.Role != wanted.role {
-		wt, err = p.UpdateRecord(ctx, wt.Path, func(record *worktree.Record) { record.Role = wanted.role })
+// restoreFormerRole undoes a launch's change of role, unless a later one has been
+// made, or the worktree has gone.
+func (p *Project) restoreFormerRole(ctx context.Context, record agents.Record) error {
+	wt, err := p.Find(ctx, record.Path)
+	if errors.Is(err, worktree.ErrNotFound) {
+		return nil
+	}
+	if err != nil || p.policy.Resolve(wt.Role) != record.Role {
+		return err
+	}
+	return p.applyRole(ctx, wt, *record.FormerRole)
+}
+
+func (p *Project) applyRole(ctx context.Context, wt worktree.Worktree, wanted agents.WorktreeRole) (err error) {
+	if wt.Role != wanted.Role {
+		wt, err = p.UpdateRecord(ctx, wt.Path, func(record *worktree.Record) { record.Role = wanted.Role })
 		if err != nil {
 			return err
 		}
 	}
 	// The launch gives its own warnings of the same things.
-	return p.provision(ctx, wt, provision.Options{Mode: wanted.mode}, &worktree.Report{})
+	return p.provision(ctx, wt, provision.Options{Mode: wanted.Mode}, &worktree.Report{})
 }

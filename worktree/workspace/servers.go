@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/coppice/coppice/internal/provision"
@@ -23,10 +24,16 @@ func (p *Project) Inventory(ctx context.Context, wt worktree.Worktree, client st
 		return found, err
 	}
 	found.Servers, err = provision.WithoutCopies(found.Servers, wt)
-	if err != nil {
+	if errors.Is(err, worktree.ErrDamaged) {
+		found.Warnings = append(found.Warnings, err.Error()+"; the worktree's copies of servers now count as its own")
+	} else if err != nil {
 		return found, err
 	}
 	stored, err := approvalsFormat.ReadOrZero(p.approvalsPath())
+	if errors.Is(err, worktree.ErrDamaged) {
+		found.Warnings = append(found.Warnings, err.Error()+"; what you had approved needs approving again")
+		return found, nil
+	}
 	for i, server := range found.Servers {
 		if server.Source == mcpcfg.SourceProject && slices.Contains(stored.Servers[server.Name], server.Fingerprint()) {
 			found.Servers[i].Approved = true

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/coppice/coppice/internal/provision"
+	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/worktree"
 )
@@ -32,6 +33,11 @@ func (p *Project) Sync(ctx context.Context, wt worktree.Worktree, opts *SyncOpti
 func (p *Project) provision(ctx context.Context, wt worktree.Worktree, opts provision.Options, report *worktree.Report) error {
 	parent := p.parent()
 	if wt.Untrusted || wt.Path == parent.Main && !opts.InPlace {
+		return nil
+	}
+	if wt.Problem != "" {
+		// Written for no role, its files would have every server.
+		warn.Addf(report, "the worktree's files were left as they are: %s", wt.Problem)
 		return nil
 	}
 	p.warnOfBlankFile(report)

@@ -51,7 +51,7 @@ type approvals struct {
 	Servers map[string][]string `json:"servers,omitempty"`
 }
 
-var approvalsFormat = state.Format[approvals]{Version: 1}
+var approvalsFormat = state.Format[approvals]{Version: 1, Durable: true, StartAfresh: true}
 
 func (p *Project) approvalsPath() string {
 	name := fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(p.Root())))
@@ -161,6 +161,9 @@ func (p *Project) mayUseFileSetting(what string, report *worktree.Report) (bool,
 	case p.opts.NoHooks:
 		warn.Addf(report, "%s in %s was ignored, as the file is not trusted", what, p.file)
 		return false, nil
+	}
+	if _, err := approvalsFormat.ReadOrZero(p.approvalsPath()); err != nil {
+		return false, fault.Errorf(ErrUntrusted, "%s sets %s, and your approvals cannot be read: %v", p.file, what, err)
 	}
 	return false, fault.Errorf(ErrUntrusted, "%s sets %s, which you have not approved: run `coppice trust`, or use --no-hooks", p.file, what)
 }
