@@ -101,7 +101,7 @@ func (c command) execute(ctx context.Context, live io.Writer, result *Result) er
 	cmd := proc.Command(limited, c.dir, c.env, program, c.argv[1:]...)
 	cmd.Stdout = stdout.writeEnd
 	cmd.Stderr = stderr.writeEnd
-	err = proc.Run(limited, cmd)
+	err = proc.RunGroup(limited, cmd)
 	result.Stdout = stdout.finish()
 	result.Stderr = stderr.finish()
 
