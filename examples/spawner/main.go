@@ -34,10 +34,22 @@ func main() {
 
 	// The first Ctrl-C cancels ctx, and the SDK undoes its partial work. Signals
 	// then get their default effect back, so a second one ends the program at once.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(untilHangup(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 
 	os.Exit(a.run(ctx, os.Args[1:]))
+}
+
+// untilHangup returns a context that is cancelled when the terminal closes,
+// unless the program was started to outlive it, as by nohup.
+func untilHangup() context.Context {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.Background()
+	}
+	// The signal stays caught. A closing terminal may send it twice, and the
+	// second must not cut short the undoing of partial work.
+	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGHUP)
+	return ctx
 }
 
 // app holds what all commands share. Each command is built by one of its methods.
