@@ -44,9 +44,10 @@ func (h compiledHook) render(vars Vars, opts RunOptions) (command, error) {
 	}
 
 	if h.argv != nil {
-		for _, arg := range h.argv {
-			word := renderText(arg)
-			cmd.argv = append(cmd.argv, word)
+		argv, err := renderArgv(h.argv, vars)
+		errs = append(errs, err)
+		cmd.argv = argv
+		for _, word := range argv {
 			cmd.display = strings.TrimSpace(cmd.display + " " + quote(word))
 		}
 	} else {

@@ -139,16 +139,19 @@ func childReadAsCode(node, child syntax.Node) string {
 			return "after >& or <&"
 		}
 	case *syntax.Stmt:
-		if isInlineInput(child) && runsItsInput(n) {
+		if isInlineInput(child) && runsItsInput(n.Cmd) {
 			return "in the input of a shell or an interpreter"
 		}
 	case *syntax.BinaryCmd:
 		isPipe := strings.HasPrefix(n.Op.String(), "|")
-		if isPipe && child == n.X && runsItsInput(n.Y) {
+		if isPipe && child == n.X && runsItsInput(n.Y.Cmd) {
 			return "piped into a shell or an interpreter"
 		}
 	case *syntax.CallExpr:
 		if word, ok := child.(*syntax.Word); ok {
+			if isScriptFromCommand(n, word) {
+				return "in the script of a shell or an interpreter"
+			}
 			return wordReadAsCode(wordsOf(n), slices.Index(n.Args, word))
 		}
 	}
@@ -169,16 +172,46 @@ func comparesNumbers(test *syntax.BinaryTest) bool {
 	return strings.HasPrefix(operator, "-") && !comparesFiles
 }
 
-// isInlineInput reports a here-document or a here-string.
+// isInlineInput reports a here-document, a here-string, or < <(command).
 func isInlineInput(node syntax.Node) bool {
 	redirect, ok := node.(*syntax.Redirect)
-	return ok && strings.HasPrefix(redirect.Op.String(), "<<")
+	if !ok {
+		return false
+	}
+	readsCommand := redirect.Op == syntax.RdrIn && isProcessSubstitution(redirect.Word)
+	return readsCommand || strings.HasPrefix(redirect.Op.String(), "<<")
 }
 
-// runsItsInput reports a statement that runs its standard input as a program.
-func runsItsInput(stmt *syntax.Stmt) bool {
-	call, ok := stmt.Cmd.(*syntax.CallExpr)
-	return ok && readsProgramFromInput(wordsOf(call))
+// isScriptFromCommand reports the word <(command) in bash <(command).
+func isScriptFromCommand(call *syntax.CallExpr, word *syntax.Word) bool {
+	run, found := interpreterRunBy(wordsOf(call))
+	isScript := found && !run.hasScriptOption() && run.operandAt == slices.Index(call.Args, word)
+	return isScript && isProcessSubstitution(word)
+}
+
+func isProcessSubstitution(word *syntax.Word) bool {
+	_, ok := word.Parts[0].(*syntax.ProcSubst)
+	return ok
+}
+
+// runsItsInput reports a command that runs its standard input as code. In a
+// group such as (cd app && sh), any command may be the one to get the input.
+func runsItsInput(command syntax.Command) bool {
+	switch c := command.(type) {
+	case *syntax.CallExpr:
+		return inputReadAsCode(wordsOf(c))
+	case *syntax.BinaryCmd:
+		return runsItsInput(c.X.Cmd) || runsItsInput(c.Y.Cmd)
+	case *syntax.Subshell:
+		return anyRunsItsInput(c.Stmts)
+	case *syntax.Block:
+		return anyRunsItsInput(c.Stmts)
+	}
+	return false
+}
+
+func anyRunsItsInput(stmts []*syntax.Stmt) bool {
+	return slices.ContainsFunc(stmts, func(stmt *syntax.Stmt) bool { return runsItsInput(stmt.Cmd) })
 }
 
 // wordsOf returns a command's words without their quotes, and with

@@ -52,9 +52,9 @@ func nodeRenderings(node parse.Node) [][]piece {
 
 // combine returns each head followed by each tail. If that would be more than
 // [maxCombinations], it still uses each head and each tail at least once.
-func combine(heads, tails [][]piece) [][]piece {
+func combine[T any](heads, tails [][]T) [][]T {
 	allFit := len(heads)*len(tails) <= maxCombinations
-	var combined [][]piece
+	var combined [][]T
 	for i, head := range heads {
 		for j, tail := range tails {
 			if allFit || i == 0 || j == 0 {

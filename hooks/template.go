@@ -126,12 +126,13 @@ func (t *template) render(vars Vars) ([]piece, error) {
 // renderText renders text that no shell will read, so values need no quoting.
 func (t *template) renderText(vars Vars) (string, error) {
 	pieces, err := t.render(vars)
-	if err != nil {
-		return "", err
-	}
+	return joinPieces(pieces), err
+}
+
+func joinPieces(pieces []piece) string {
 	var out strings.Builder
 	for _, p := range pieces {
 		out.WriteString(p.text)
 	}
-	return out.String(), nil
+	return out.String()
 }
