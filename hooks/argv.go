@@ -39,11 +39,12 @@ func renderArgv(argv []*template, vars Vars) ([]string, error) {
 	return words, errors.Join(errs...)
 }
 
-// wordToCheck joins the pieces of one word, with [unknownText] for its values.
+// wordToCheck joins the pieces of one word, with [unknownText] for each value
+// that could be code.
 func wordToCheck(pieces []piece) string {
 	word := ""
 	for _, p := range pieces {
-		if p.isValue {
+		if p.kind == anyValue {
 			word += unknownText
 		} else {
 			word += p.text

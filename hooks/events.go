@@ -50,7 +50,8 @@ func ticketVars() []string {
 	return append(worktreeVars(), "ticket_id", "ticket_slug", "ticket_title")
 }
 
-// Vars are an event's values. One that is left out is empty.
+// Vars are an event's values. One that is left out is empty. The port is the
+// exception: a hook that uses it fails unless it is a port number.
 type Vars map[string]string
 
 // selectVars returns exactly the named variables. Those that given lacks are

@@ -20,16 +20,16 @@ const (
 	inComment
 )
 
-// findQuotings parses a draft script, and finds how the variable reference at
-// each offset is quoted. It refuses the first that would be read as code.
-func findQuotings(draft string, offsets []uint) ([]quoting, error) {
+// findQuotings parses a draft script, and finds how each reference in it is
+// quoted. It refuses the first value that could be code and would be read so.
+func findQuotings(draft string, references []reference) ([]quoting, error) {
 	parser := syntax.NewParser(syntax.KeepComments(true))
 	file, err := parser.Parse(strings.NewReader(draft), "")
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errShellSyntax, err)
 	}
 
-	quotings := make([]quoting, len(offsets))
+	quotings := make([]quoting, len(references))
 	var refusal error
 	var path []syntax.Node // from the whole script down to the current node
 	syntax.Walk(file, func(node syntax.Node) bool {
@@ -38,13 +38,13 @@ func findQuotings(draft string, offsets []uint) ([]quoting, error) {
 			return true
 		}
 		path = append(path, node)
-		for i, offset := range offsets {
-			found := quotingAt(path, offset)
+		for i, ref := range references {
+			found := quotingAt(path, ref.offset)
 			if found == notFound {
 				continue
 			}
 			quotings[i] = found
-			if found != inComment && refusal == nil {
+			if ref.kind == anyValue && found != inComment && refusal == nil {
 				refusal = checkEnclosingNodes(path)
 			}
 		}

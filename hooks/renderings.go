@@ -44,7 +44,7 @@ func nodeRenderings(node parse.Node) [][]piece {
 		pieces = []piece{{text: string(n.Text)}}
 	case *parse.ActionNode:
 		if !assignsVariable(n) {
-			pieces = []piece{{text: placeholderWord, isValue: printsValue(n)}}
+			pieces = []piece{{text: placeholderWord, kind: kindPrintedBy(n)}}
 		}
 	}
 	return [][]piece{pieces}

@@ -3,6 +3,7 @@ package hooks
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"text/template/parse"
 )
@@ -22,6 +23,8 @@ var builtinFunctions = strings.Fields("and call eq ge gt html index js le len lt
 type rewriter struct {
 	scope
 	faults []error
+	// portAliases are the template's own variables that hold the port.
+	portAliases []string
 }
 
 // addFault records a fault, unless the same one is recorded already.
@@ -44,7 +47,7 @@ func (r *rewriter) checkVariable(name string) {
 
 // isFunction reports whether an author may call name.
 func (r *rewriter) isFunction(name string) bool {
-	if name == markFunction {
+	if name == markFunction || name == portFunction {
 		return false
 	}
 	return r.functions[name] != nil || slices.Contains(builtinFunctions, name)
@@ -63,6 +66,7 @@ func (r *rewriter) rewriteList(list *parse.ListNode, dotIsVars bool) {
 			branch := branchOf(node)
 			bodyKeepsDot := node.Type() == parse.NodeIf
 			r.rewritePipe(branch.Pipe, dotIsVars)
+			r.guardPort(branch.Pipe, true, dotIsVars)
 			r.rewriteList(branch.List, dotIsVars && bodyKeepsDot)
 			r.rewriteList(branch.ElseList, dotIsVars)
 		case *parse.TemplateNode:
@@ -71,16 +75,28 @@ func (r *rewriter) rewriteList(list *parse.ListNode, dotIsVars bool) {
 	}
 }
 
-// rewriteAction turns {{x}} into {{x | _value}}, if it prints a value.
+// rewriteAction turns {{x}} into {{x | _value KIND}}, if it prints a value.
 func (r *rewriter) rewriteAction(action *parse.ActionNode, dotIsVars bool) {
 	r.rewritePipe(action.Pipe, dotIsVars)
+	kind := string(r.kindOf(action.Pipe, dotIsVars))
+	r.guardPort(action.Pipe, false, dotIsVars)
 	if printsValue(action) {
-		mark := &parse.CommandNode{
-			NodeType: parse.NodeCommand,
-			Args:     []parse.Node{parse.NewIdentifier(markFunction)},
-		}
-		action.Pipe.Cmds = append(action.Pipe.Cmds, mark)
+		kindWord := &parse.StringNode{NodeType: parse.NodeString, Quoted: strconv.Quote(kind), Text: kind}
+		action.Pipe.Cmds = append(action.Pipe.Cmds, newCall(markFunction, kindWord))
 	}
+}
+
+// kindPrintedBy reads back the kind that [rewriter.rewriteAction] gave an action.
+func kindPrintedBy(action *parse.ActionNode) pieceKind {
+	lastCommand := action.Pipe.Cmds[len(action.Pipe.Cmds)-1]
+	if functionOf(lastCommand) != markFunction {
+		return authorsText
+	}
+	kindWord, ok := lastCommand.Args[len(lastCommand.Args)-1].(*parse.StringNode)
+	if !ok || kindWord.Text == "" {
+		return anyValue // The author called the function, and that is a fault already.
+	}
+	return pieceKind(kindWord.Text[0])
 }
 
 // rewritePipe rewrites each word of each command in a pipeline.
@@ -146,6 +162,30 @@ func branchOf(node parse.Node) *parse.BranchNode {
 		return &n.BranchNode
 	case *parse.WithNode:
 		return &n.BranchNode
+	}
+	return nil
+}
+
+// newCall builds the command {{function argument}}.
+func newCall(function string, argument parse.Node) *parse.CommandNode {
+	return &parse.CommandNode{
+		NodeType: parse.NodeCommand,
+		Args:     []parse.Node{parse.NewIdentifier(function), argument},
+	}
+}
+
+// functionOf names the function that a rewritten command calls, if any.
+func functionOf(command *parse.CommandNode) string {
+	if name, ok := command.Args[0].(*parse.IdentifierNode); ok {
+		return name.Ident
+	}
+	return ""
+}
+
+// onlyWord returns the word that is all of a pipeline, or else nil.
+func onlyWord(pipe *parse.PipeNode) parse.Node {
+	if len(pipe.Cmds) == 1 && len(pipe.Cmds[0].Args) == 1 {
+		return pipe.Cmds[0].Args[0]
 	}
 	return nil
 }

@@ -57,40 +57,46 @@ func checkScript(t *template) error {
 // buildScript joins the pieces into shell text. It replaces each value by a
 // reference to a variable, quoted to suit the place where the value stands.
 func buildScript(pieces []piece) (script, error) {
-	draft, offsets := draftScript(pieces)
-	quotings, err := findQuotings(draft, offsets)
+	draft, references := draftScript(pieces)
+	quotings, err := findQuotings(draft, references)
 	if err != nil {
 		return script{}, err
 	}
 	var s script
 	for _, p := range pieces {
-		if !p.isValue {
+		if p.kind == authorsText {
 			s.text += p.text
 			s.display += p.text
 			continue
 		}
 		valueIndex := len(s.env)
-		if err := s.addValue(p.text, quotings[valueIndex]); err != nil {
+		if err := s.addValue(p, quotings[valueIndex]); err != nil {
 			return s, err
 		}
 	}
 	return s, nil
 }
 
+// reference is where a value stands in a draft script.
+type reference struct {
+	offset uint
+	kind   pieceKind
+}
+
 // draftScript writes each value as a plain ${NAME}, so that the shell parser
 // can tell how it is quoted. It also returns where each of those starts.
-func draftScript(pieces []piece) (draft string, offsets []uint) {
+func draftScript(pieces []piece) (draft string, references []reference) {
 	var text strings.Builder
 	for _, p := range pieces {
-		if !p.isValue {
+		if p.kind == authorsText {
 			text.WriteString(p.text)
 			continue
 		}
-		name := valueVariable(len(offsets))
-		offsets = append(offsets, uint(text.Len()))
+		name := valueVariable(len(references))
+		references = append(references, reference{offset: uint(text.Len()), kind: p.kind})
 		text.WriteString("${" + name + "}")
 	}
-	return text.String(), offsets
+	return text.String(), references
 }
 
 // valueVariable names the variable for the value at index. Names count from 1.
@@ -98,27 +104,38 @@ func valueVariable(index int) string {
 	return valuePrefix + strconv.Itoa(index+1)
 }
 
-// addValue appends a reference to a new variable that holds value. The
-// reference always ends up in double quotes, where the shell neither splits it
-// nor expands patterns in it.
-func (s *script) addValue(value string, around quoting) error {
+// addValue appends a reference to a new variable that holds a value. The
+// reference ends up in double quotes, where the shell neither splits it nor
+// expands patterns in it.
+func (s *script) addValue(p piece, around quoting) error {
+	value := p.text
 	name := valueVariable(len(s.env))
-	reference := "${" + name + "}"
+	expansion := "${" + name + "}"
 	switch around {
 	case unquoted:
-		s.text += `"` + reference + `"`
+		if p.kind == numberValue {
+			s.text += expansion // It needs no quotes, and arithmetic takes none.
+		} else {
+			s.text += `"` + expansion + `"`
+		}
 		s.display += quote(value)
 	case inSingleQuotes:
 		// Close the author's quotes for the reference, and then reopen them.
-		s.text += `'"` + reference + `"'`
+		s.text += `'"` + expansion + `"'`
 		s.display += strings.ReplaceAll(value, "'", `'\''`)
 	case inDoubleQuotes:
-		s.text += reference
+		s.text += expansion
 		s.display += escapeForDoubleQuotes(value)
 	case inComment:
 		// The shell skips comments, so the value is left out.
 	case notFound:
-		return misplacedValueError(`after \ or $, in $'...', or in a quoted here-document`)
+		// No variable is expanded here, so only what is harmless can be written in.
+		joinsWhatPrecedes := strings.HasSuffix(s.text, "$") || strings.HasSuffix(s.text, `\`)
+		if p.kind == anyValue || joinsWhatPrecedes {
+			return misplacedValueError(`after \ or $, in $'...', or in a quoted here-document`)
+		}
+		s.text += value
+		s.display += value
 	}
 	s.env = append(s.env, name+"="+value)
 	return nil

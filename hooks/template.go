@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	texttemplate "text/template"
 	"text/template/parse"
@@ -20,7 +21,13 @@ const (
 	// valueMark stands on both sides of each value in a template's output. It is
 	// NUL, because no command can hold that.
 	valueMark = "\x00"
+	// bracesHint is for an author who meant the braces for another program.
+	bracesHint = "to pass literal braces such as {{.Names}} to a program, write {{`{{.Names}}`}}"
+	// trialPort stands for the port while a template is tried out.
+	trialPort = "1"
 )
+
+var errNUL = errors.New("a value holds a NUL character, which no command can be given")
 
 // templateFunctions returns sprig's functions and this package's own.
 func templateFunctions() texttemplate.FuncMap {
@@ -28,13 +35,20 @@ func templateFunctions() texttemplate.FuncMap {
 	delete(functions, "getHostByName") // Rendering must not use the network.
 	functions[rawFunction] = fmt.Sprint
 	functions[markFunction] = markValue
+	functions[portFunction] = requirePort
 	return functions
 }
 
-// markValue sets a value apart from the author's text. It writes the value in
-// hex, so that no value can forge a mark.
-func markValue(value any) string {
-	return valueMark + hex.EncodeToString(fmt.Append(nil, value)) + valueMark
+// markValue sets a value apart from the author's text. It writes the value's
+// [pieceKind], and then the value in hex, so that no value can forge a mark.
+func markValue(kind string, value any) (string, error) {
+	text := fmt.Sprint(value)
+	// A number may stand in code, so make sure of it. Only the port can fail
+	// here, as in {{port | default 3000}}, where [requirePort] does not see it.
+	if pieceKind(kind[0]) == numberValue && !wholeNumber.MatchString(text) {
+		return "", portError{port: text}
+	}
+	return valueMark + kind + hex.EncodeToString([]byte(text)) + valueMark, nil
 }
 
 // scope is what a template may refer to.
@@ -48,8 +62,8 @@ type template struct{ *texttemplate.Template }
 
 // piece is a run of a template's output: either one value, or the author's text.
 type piece struct {
-	text    string
-	isValue bool
+	text string
+	kind pieceKind
 }
 
 // parse returns a template and all its faults. The template is nil only if the
@@ -64,7 +78,7 @@ func (s scope) parse(source string) (*template, []error) {
 	tree.Mode = parse.SkipFuncCheck
 	trees := map[string]*parse.Tree{}
 	if _, err := tree.Parse(source, "", "", trees); err != nil {
-		return nil, []error{err}
+		return nil, []error{fmt.Errorf("%w; %s", err, bracesHint)}
 	}
 
 	r := rewriter{scope: s}
@@ -79,12 +93,14 @@ func (s scope) parse(source string) (*template, []error) {
 	}
 	t := &template{Template: parsed}
 	if len(r.faults) > 0 {
+		last := len(r.faults) - 1
+		r.faults[last] = fmt.Errorf("%w; %s", r.faults[last], bracesHint)
 		return t, r.faults
 	}
 
 	// A trial with empty values finds calls that can never work. Other failures
 	// may depend on the values, so they wait for real ones.
-	if _, err := t.render(selectVars(s.vars, nil)); isBadCall(err) {
+	if _, err := t.render(selectVars(s.vars, Vars{portVariable: trialPort})); isBadCall(err) {
 		return t, []error{err}
 	}
 	return t, nil
@@ -103,7 +119,11 @@ func isBadCall(err error) bool {
 // render runs the template and splits its output at the marks of [markValue].
 func (t *template) render(vars Vars) ([]piece, error) {
 	var out strings.Builder
-	if err := t.Execute(&out, map[string]string(vars)); err != nil {
+	err := t.Execute(&out, map[string]string(vars))
+	if noPort, ok := errors.AsType[portError](err); ok {
+		return nil, noPort // The rest of the message names only the rewriter's calls.
+	}
+	if err != nil {
 		return nil, err
 	}
 	var pieces []piece
@@ -113,14 +133,25 @@ func (t *template) render(vars Vars) ([]piece, error) {
 			pieces = append(pieces, piece{text: part})
 			continue
 		}
-		decoded, err := hex.DecodeString(part)
-		value := string(decoded)
-		if err != nil || strings.ContainsRune(value, 0) {
-			return nil, errors.New("a value holds a NUL character, which no command can be given")
+		value, err := unmarkValue(part)
+		if err != nil {
+			return nil, err
 		}
-		pieces = append(pieces, piece{text: value, isValue: true})
+		pieces = append(pieces, value)
 	}
 	return pieces, nil
+}
+
+// unmarkValue reads what [markValue] wrote between its marks.
+func unmarkValue(marked string) (piece, error) {
+	if marked == "" {
+		return piece{}, errNUL
+	}
+	text, err := hex.DecodeString(marked[1:])
+	if err != nil || slices.Contains(text, 0) {
+		return piece{}, errNUL
+	}
+	return piece{text: string(text), kind: pieceKind(marked[0])}, nil
 }
 
 // renderText renders text that no shell will read, so values need no quoting.
