@@ -44,7 +44,7 @@ func requirePort(port string) (string, error) {
 // guardPort passes each use of the port in a pipeline through [requirePort].
 // The argument isTested says that the pipeline's result is only a condition.
 func (r *rewriter) guardPort(pipe *parse.PipeNode, isTested, dotIsVars bool) {
-	if len(pipe.Decl) == 1 && r.isPort(onlyWord(pipe), dotIsVars) {
+	if len(pipe.Decl) == 1 && !pipe.IsAssign && r.isPort(onlyWord(pipe), dotIsVars) {
 		// After {{$p := port}}, it is the uses of $p that count.
 		r.portAliases = append(r.portAliases, pipe.Decl[0].Ident[0])
 		return
@@ -52,16 +52,21 @@ func (r *rewriter) guardPort(pipe *parse.PipeNode, isTested, dotIsVars bool) {
 	// A command's result goes to the next one, so begin at the end.
 	for _, command := range slices.Backward(pipe.Cmds) {
 		function := functionOf(command)
+		resultIsTested := isTested
 		passesOn := function == "" || listed(conversions, function)
 		if !passesOn {
 			isTested = listed(testFunctions, function)
 		}
 		for i, word := range command.Args {
+			wordIsTested := isTested
+			if isFallback(command, i) {
+				wordIsTested = resultIsTested
+			}
 			inner, isPipe := word.(*parse.PipeNode)
 			switch {
 			case isPipe:
-				r.guardPort(inner, isTested, dotIsVars)
-			case !isTested && r.isPort(word, dotIsVars):
+				r.guardPort(inner, wordIsTested, dotIsVars)
+			case !wordIsTested && r.isPort(word, dotIsVars):
 				command.Args[i] = &parse.PipeNode{
 					NodeType: parse.NodePipe,
 					Cmds:     []*parse.CommandNode{newCall(portFunction, word)},
@@ -73,6 +78,15 @@ func (r *rewriter) guardPort(pipe *parse.PipeNode, isTested, dotIsVars bool) {
 	for _, variable := range pipe.Decl {
 		r.portAliases = slices.DeleteFunc(r.portAliases, func(name string) bool { return name == variable.Ident[0] })
 	}
+}
+
+// isFallback reports the argument that a choice returns without testing it.
+func isFallback(command *parse.CommandNode, i int) bool {
+	function := functionOf(command)
+	if function == "default" {
+		return i == 1
+	}
+	return listed(choiceFunctions, function) && i == len(command.Args)-1
 }
 
 // isPort reports whether a rewritten word stands for the port.

@@ -36,7 +36,7 @@ func TestAPortThatIsNoNumberNeverReachesTheShell(t *testing.T) {
 	w := New(t)
 	for _, script := range []string{
 		"eval echo {{port}}", "eval echo {{port | default 1}}", "{{$p := port}}eval echo {{$p}}", "echo {{add port 1}}",
-		"{{$p := 1}}{{if true}}{{$p = port}}{{end}}eval echo {{$p}}",
+		"{{$p := port}}{{range list 1 2}}eval echo {{$p}};{{$p = print $.port}}{{end}}",
 	} {
 		Contains(t, runWithPort(w, "$(touch x)", hooks.Hook{Run: script}).Error, "not a port number")
 	}
@@ -48,12 +48,14 @@ func TestUsingAMissingPortFailsAndTestingItDoesNot(t *testing.T) {
 	for _, hook := range []hooks.Hook{
 		{Run: "echo {{port}}"}, {Run: "echo {{add .port 1}}"}, {Run: "echo {{$.port | add1 | default 1}}"}, {Run: "echo {{port | raw}}"},
 		{Run: "{{$p := port}}echo {{$p}}"}, {Run: "echo {{with add port 1}}{{.}}{{end}}"}, {Run: `echo {{printf ":%s" port}}`},
+		{Run: "echo {{role | default port}}"}, {Run: "echo {{or role port}}"},
 		{Argv: []string{"echo", "{{port}}"}}, {Run: "true", Env: map[string]string{"P": "{{port}}"}}, {Run: "true", Dir: "{{port}}"},
 	} {
 		Contains(t, runWithPort(w, "", hook).Error, "there is no port here", "{{if port}}")
 	}
 	for _, action := range []string{
 		"{{if port}}{{add port 1}}{{else}}7{{end}}", "{{with port}}{{.}}{{else}}7{{end}}", `{{if eq .port ""}}7{{end}}`,
+		`{{$p := "x"}}{{if port}}{{$p = port}}{{end}}{{$p | replace "x" "7"}}`, "{{or 7 port}}",
 		"{{if not (gt (int port) 0)}}7{{end}}", "{{port | default 7}}", "{{add (or port 6) 1}}", "{{$p := port}}{{if $p}}{{$p}}{{else}}7{{end}}",
 	} {
 		result := runWithPort(w, "", hooks.Hook{Run: "echo " + action})
