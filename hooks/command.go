@@ -18,6 +18,8 @@ type command struct {
 	env     environ.Env
 	dir     string
 	timeout time.Duration
+	// usesHostsShell means that argv is [RunOptions.Shell], -c and a script.
+	usesHostsShell bool
 	// display is the command with its values written in, for people to read.
 	display string
 }
@@ -47,14 +49,13 @@ func (h compiledHook) render(vars Vars, opts RunOptions) (command, error) {
 		argv, err := renderArgv(h.argv, vars)
 		errs = append(errs, err)
 		cmd.argv = argv
-		for _, word := range argv {
-			cmd.display = strings.TrimSpace(cmd.display + " " + quote(word))
-		}
+		cmd.display = shellWords(argv)
 	} else {
 		pieces, renderErr := h.script.render(vars)
 		built, buildErr := buildScript(pieces)
 		errs = append(errs, renderErr, buildErr)
-		cmd.argv = []string{cmp.Or(opts.Shell, "/bin/sh"), "-c", built.text}
+		cmd.argv = []string{cmp.Or(opts.Shell, defaultShell), "-c", built.text}
+		cmd.usesHostsShell = cmd.argv[0] != defaultShell
 		cmd.display = cmp.Or(built.display, h.Run)
 		addedEnv = append(addedEnv, built.env...)
 	}

@@ -31,7 +31,8 @@ var (
 // Hook is one command. Run, Argv, Dir and the values of Env are templates.
 type Hook struct {
 	Name string `json:"name,omitempty"`
-	// Run is text for /bin/sh. Argv is a program and its arguments. Set one.
+	// Run is text for /bin/sh, or for bash if it needs that. Argv is a program
+	// and its arguments. Set one.
 	Run  string   `json:"run,omitempty"`
 	Argv []string `json:"argv,omitempty"`
 	// Timeout is ten minutes if zero.

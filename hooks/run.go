@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/proc"
 )
@@ -31,7 +32,9 @@ type RunOptions struct {
 	Env []string
 	// Output also gets all that hooks print, as they print it.
 	Output io.Writer
-	// Shell runs [Hook.Run]. Empty means /bin/sh.
+	// Shell runs [Hook.Run]. Empty means /bin/sh, or bash for a hook that uses
+	// something of bash's which /bin/sh lacks. In any other shell that lacks it,
+	// such a hook fails.
 	Shell string
 	// DryRun only renders the commands.
 	DryRun bool
@@ -71,7 +74,7 @@ func (h compiledHook) run(ctx context.Context, event Event, vars Vars, opts RunO
 	cmd, err := h.render(vars, opts)
 	result := Result{Event: string(event), Name: h.Name, Command: cmd.display, ExitCode: noExitCode}
 	if err == nil && !opts.DryRun {
-		err = cmd.execute(ctx, opts.Output, &result)
+		err = cmd.execute(ctx, opts, &result)
 	}
 	result.Duration = time.Since(began)
 	result.Success = err == nil
@@ -82,23 +85,27 @@ func (h compiledHook) run(ctx context.Context, event Event, vars Vars, opts RunO
 }
 
 // execute starts the command and waits for it. It records the output and the
-// exit code in result, and also copies the output to live, if that is not nil.
-func (c command) execute(ctx context.Context, live io.Writer, result *Result) error {
+// exit code in result, and also copies the output to [RunOptions.Output].
+func (c command) execute(ctx context.Context, opts RunOptions, result *Result) error {
 	if _, err := os.Stat(c.dir); err != nil {
-		return err
-	}
-	program, err := c.env.LookPath(c.argv[0], layout.Real(c.dir))
-	if err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	stdout, stderr, err := captureOutput(live)
+	argv, err := c.withRightShell(limited, environ.Or(opts.Env))
+	if err != nil {
+		return err
+	}
+	program, err := c.env.LookPath(argv[0], layout.Real(c.dir))
+	if err != nil {
+		return err
+	}
+	stdout, stderr, err := captureOutput(opts.Output)
 	if err != nil {
 		return err
 	}
 
-	cmd := proc.Command(limited, c.dir, c.env, program, c.argv[1:]...)
+	cmd := proc.Command(limited, c.dir, c.env, program, argv[1:]...)
 	cmd.Stdout = stdout.writeEnd
 	cmd.Stderr = stderr.writeEnd
 	err = proc.RunGroup(limited, cmd)

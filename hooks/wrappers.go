@@ -118,7 +118,7 @@ func withInputOfXargs(words []string) ([]string, bool) {
 		var command []string
 		marker := replacedByXargs(words, call.options)
 		for _, word := range words[programAt:] {
-			word = strings.ReplaceAll(word, unknownText, placeholderWord)
+			word = knownText(word)
 			if marker != "" {
 				word = strings.ReplaceAll(word, marker, unknownText)
 			}
