@@ -96,7 +96,7 @@ func TestAKilledRemoveOrRestoreLosesNothing(t *testing.T) {
 func TestAKilledSetupIsUndone(t *testing.T) {
 	for name, target := range map[string]string{"in place": "", "elsewhere": "../new"} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
+			f := newFixture(t, refsInFiles)
 			f.furnish()
 			want := f.snapshot(f.root)
 			f.killAtEachStep(20, func() {

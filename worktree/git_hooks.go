@@ -89,7 +89,7 @@ func (r *Repo) runPostCheckout(ctx context.Context, c *pendingCreate) error {
 		cmd := proc.Command(ctx, c.Path, env, "/bin/sh", "-c", command+` "$@"`, "post-checkout", noPreviousHead, c.Commit, isBranchCheckout)
 		cmd.Stdout = &output
 		cmd.Stderr = &output
-		err := proc.Run(ctx, cmd)
+		err := proc.RunGroup(ctx, cmd)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -22,13 +22,18 @@ type fixture struct {
 	origin, root string
 }
 
-func newFixture(t *testing.T) *fixture {
+// newFixture adds env to the world's environment.
+func newFixture(t *testing.T, env ...string) *fixture {
 	t.Parallel()
 	f := &fixture{World: New(t), t: t}
+	f.Env = f.Env.With(env...)
 	f.origin, f.root = f.Clone()
 	f.reopen(f.root, worktree.Options{})
 	return f
 }
+
+// refsInFiles is for a test of setup, which refuses a reftable.
+const refsInFiles = "GIT_DEFAULT_REF_FORMAT=files"
 
 func (f *fixture) reopen(dir string, opts worktree.Options) {
 	f.t.Helper()

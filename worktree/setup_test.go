@@ -24,7 +24,7 @@ func (f *fixture) furnish() {
 func TestSetupLosesNothing(t *testing.T) {
 	for name, target := range map[string]string{"in place": "", "elsewhere": "new/place"} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
+			f := newFixture(t, refsInFiles)
 			f.furnish()
 			main, old := f.snapshot(f.root), f.snapshot(f.Path("old"))
 			opts := &worktree.SetupOptions{}
@@ -47,7 +47,7 @@ func TestSetupLosesNothing(t *testing.T) {
 }
 
 func TestSetupKeepsAPausedMergeAndPerWorktreeConfig(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, refsInFiles)
 	f.Sh(f.root, `mkdir a b; touch a/a b/b; git add .; git commit -qm dirs; git sparse-checkout set a
 		git switch -qc other; echo 1 >README.md; git commit -qam 1; git switch -qc feature/x main; echo 2 >README.md; git commit -qam 2; git merge other || true`)
 	before := f.snapshot(f.root)
@@ -58,7 +58,7 @@ func TestSetupKeepsAPausedMergeAndPerWorktreeConfig(t *testing.T) {
 }
 
 func TestAFailedSetupPutsEverythingBack(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, refsInFiles)
 	f.furnish()
 	before, config := f.snapshot(f.root), f.Read(f.root, ".git/config")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -74,7 +74,7 @@ func TestAFailedSetupPutsEverythingBack(t *testing.T) {
 }
 
 func TestSetupNoticesADifference(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, refsInFiles)
 	_, err := f.Setup(worktree.WithProgress(t.Context(), func(stage string) {
 		if stage == "verifying" {
 			f.Write(f.Path("app", "main", "README.md"), "changed")
@@ -85,7 +85,7 @@ func TestSetupNoticesADifference(t *testing.T) {
 }
 
 func TestANewMainCheckoutInheritsTheProjectsUntrackedFiles(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, refsInFiles)
 	f.reopen(f.root, worktree.Options{ProjectFiles: []string{".mcp.json", "tracked"}})
 	f.Sh(f.root, "git checkout -qb feat; echo 1 >.coppice.json; echo 2 >.mcp.json; echo 3 >.env; echo .env >.worktreeinclude")
 	f.Commit(f.root, "tracked", "x")

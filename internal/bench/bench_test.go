@@ -179,3 +179,25 @@ func BenchmarkFiveHundredWorktrees(b *testing.B) {
 		b.ReportMetric(t.median(name+"-500")/t.median(name+"-10"), name+"-growth")
 	}
 }
+
+// Every worktree has a commit that has landed, so each is looked at in full.
+func BenchmarkPrune(b *testing.B) {
+	t := timings{}
+	for _, count := range []int{50, 500} {
+		r := smallRig(b)
+		var branches []string
+		for i := range count {
+			branches = append(branches, fmt.Sprint("w", i))
+			r.Commit(r.cli("create", branches[i]), branches[i], "x")
+		}
+		r.Git(r.root, append([]string{"merge", "-q", "--strategy=ours", "--no-edit"}, branches...)...)
+		for range 3 {
+			t.take(fmt.Sprint("list-", count), func() { Contains(b, r.cli("prune"), branches[count-1]) })
+		}
+		t.take(fmt.Sprint("apply-", count), func() { r.cli("prune", "--yes", "--delete-branch") })
+		Equal(b, strings.Count(r.Git(r.root, "worktree", "list"), "\n"), 0)
+	}
+	t.report(b)
+	b.ReportMetric(t.median("list-500")/t.median("list-50"), "list-growth")
+	b.ReportMetric(t.median("apply-500")/t.median("apply-50"), "apply-growth")
+}

@@ -13,9 +13,10 @@ import (
 
 var passed atomic.Int64
 
-// Point kills the process at the step that COPPICE_CRASH_AT counts to.
+// Point kills the process at the step that COPPICE_CRASH_AT counts to, or names.
 func Point(step string) {
-	if strconv.FormatInt(passed.Add(1), 10) == os.Getenv("COPPICE_CRASH_AT") {
+	wanted := os.Getenv("COPPICE_CRASH_AT")
+	if strconv.FormatInt(passed.Add(1), 10) == wanted || step == wanted {
 		fmt.Fprintln(os.Stderr, "killed after:", step)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		time.Sleep(time.Minute)

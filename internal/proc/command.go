@@ -24,17 +24,24 @@ func Command(ctx context.Context, dir string, env []string, path string, args ..
 
 // Run runs a [Command] that must not outlive this process or its context.
 // A background child that keeps the output open after a success is left alone.
-func Run(ctx context.Context, cmd *exec.Cmd) error {
+func Run(ctx context.Context, cmd *exec.Cmd) error { return run(ctx, cmd, func(int) {}) }
+
+// run tells started the command's pid.
+func run(ctx context.Context, cmd *exec.Cmd, started func(pid int)) error {
 	// The parent-death signal follows the thread that forked.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	endWithParent(cmd.SysProcAttr)
-	err := cmd.Run()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	started(cmd.Process.Pid)
+	err := cmd.Wait()
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return nil
-	case ctx.Err() != nil && cmd.Process != nil:
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever ignored SIGTERM
+	case ctx.Err() != nil:
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // This ends whatever ignored SIGTERM.
 		return ctx.Err()
 	}
 	return err

@@ -2,12 +2,9 @@ package proc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os/exec"
-	"runtime"
-	"syscall"
 )
 
 // watcherScript reads the id of a process group, and ends that group when its
@@ -31,26 +28,9 @@ func RunGroup(ctx context.Context, cmd *exec.Cmd) error {
 	}
 	defer w.dismiss()
 
-	// The parent-death signal covers the moment before the watcher knows the
-	// group. It follows the thread that forked.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	endWithParent(cmd.SysProcAttr)
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	group := cmd.Process.Pid // A [Command] leads a group of its own.
-	w.watch(group)
-
-	err = cmd.Wait()
-	switch {
-	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return nil
-	case ctx.Err() != nil:
-		_ = syscall.Kill(-group, syscall.SIGKILL) // whatever ignored SIGTERM
-		return ctx.Err()
-	}
-	return err
+	// A [Command] leads a group of its own. The parent-death signal covers the
+	// moment before the watcher knows that group.
+	return run(ctx, cmd, w.watch)
 }
 
 // watcher is a shell that runs [watcherScript]. It has a session of its own,

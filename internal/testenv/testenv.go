@@ -47,6 +47,10 @@ func New(t testing.TB) *World {
 		"GIT_CONFIG_NOSYSTEM=1",
 		"GORACE=atexit_sleep_ms=0", // Otherwise a program built with -race sleeps as it exits.
 	}
+	// CI runs the tests once more with this set to reftable.
+	if format := os.Getenv("GIT_DEFAULT_REF_FORMAT"); format != "" {
+		w.Env = w.Env.With("GIT_DEFAULT_REF_FORMAT=" + format)
+	}
 	w.Write(filepath.Join(w.Home, ".gitconfig"), gitConfig)
 	return w
 }

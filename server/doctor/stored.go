@@ -13,6 +13,7 @@ var storedFiles = []string{
 	"coppice/*.json",
 	"coppice/jobs/*.json",
 	"coppice/jobs/*.damaged",
+	"coppice/pool/ready/*/slot.json",
 	"coppice/sessions/*.json",
 	"coppice/tickets/*.json",
 	"coppice/trash/*/entry.json",

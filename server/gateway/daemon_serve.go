@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -67,11 +68,24 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: readHeaderTimeout}
 	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stopWatching()
+	go d.keepAddress(ctx, addr)
 	err = server.Serve(listener)
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
 	}
 	return err
+}
+
+// keepAddress writes the address again if its file is damaged. Otherwise no launch
+// could find this daemon, nor start another while it holds the lock.
+func (d *Daemon) keepAddress(ctx context.Context, addr address) {
+	path := d.registry.path("address.json")
+	// A launch waits this long for a predecessor, and so sees the mended file.
+	for pause.For(ctx, predecessorTimeout/2) == nil {
+		if _, err := addressFormat.Read(path); errors.Is(err, state.ErrDamaged) {
+			_ = addressFormat.Write(path, addr) // The next round tries again.
+		}
+	}
 }
 
 // statusHandler answers [Daemon.requestStatus].

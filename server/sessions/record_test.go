@@ -218,3 +218,15 @@ func TestASpawnThatIsUnderWayLendsItsRoleToNobody(t *testing.T) {
 	_, err = spawn(t, m, wt, as("mayor"))
 	Is(t, err, sessions.ErrCannotStart)
 }
+
+func TestAnAgentWhoseRecordIsDamagedCanStillBeStopped(t *testing.T) {
+	w, project, wt := newProject(t, "exec sleep 600")
+	m := sessions.New(project, nil)
+	s := Must(m.Spawn(t.Context(), wt, &sessions.SpawnOptions{Launcher: "process"}))
+	w.Write(project.StateDir()+"/sessions/"+s.ID+".json", "")
+	_, err := m.List(t.Context())
+	Is(t, err, worktree.ErrDamaged)
+	Check(t, m.Stop(t.Context(), s.ID))
+	Equal(t, Must(sessions.Process{}.Alive(t.Context(), s.Handle)), false)
+	Equal(t, Must(m.List(t.Context())), nil)
+}

@@ -5,6 +5,8 @@
 //	driver restore NAME
 //	driver setup [TARGET_DIR]
 //	driver merge BRANCH [STRATEGY]
+//	driver prune
+//	driver clone URL DIR
 package main
 
 import (
@@ -33,6 +35,10 @@ func main() {
 		_, err = repo.Restore(ctx, args[0], nil)
 	case "setup":
 		_, err = repo.Setup(ctx, &worktree.SetupOptions{TargetDir: args[0]})
+	case "prune":
+		_, err = repo.Prune(ctx, &worktree.PruneOptions{Apply: true, DeleteBranches: true})
+	case "clone":
+		_, err = worktree.Clone(ctx, args[0], args[1], nil)
 	case "merge":
 		_, err = repo.Merge(ctx, args[0], &worktree.MergeOptions{Strategy: worktree.Strategy(args[1])})
 	}
