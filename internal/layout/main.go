@@ -13,7 +13,8 @@ type symrefReader = func(gitDir, name string) string
 
 func readSymrefFile(gitDir, name string) string {
 	target, isSymbolic := strings.CutPrefix(ReadLine(filepath.Join(gitDir, name)), "ref: ")
-	if !isSymbolic {
+	// With a reftable the file is only there to stop an old git, and names no branch.
+	if !isSymbolic || target == "refs/heads/.invalid" {
 		return ""
 	}
 	return target
@@ -38,6 +39,9 @@ func (l Layout) Main() string {
 func (l Layout) findMain(readSymref symrefReader) string {
 	linked := sync.OnceValue(l.Linked)
 	for _, branch := range l.mainBranchCandidates(readSymref) {
+		if branch == "" {
+			continue
+		}
 		// The folder named after the branch stays the main checkout while it is on
 		// another branch or in a rebase. The first look spares a list of them all.
 		namedAfterBranch := filepath.Join(l.Root, Slug(branch))

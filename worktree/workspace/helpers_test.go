@@ -32,9 +32,11 @@ type fixture struct {
 	root string
 }
 
-func newFixture(t *testing.T) *fixture {
+// newFixture adds env to the world's environment.
+func newFixture(t *testing.T, env ...string) *fixture {
 	t.Parallel()
 	f := &fixture{World: New(t), t: t}
+	f.Env = f.Env.With(env...)
 	f.root = f.Repo("app")
 	f.setLocal(`"context7": {"command": "c7", "env": {"API_KEY": "hunter2", "REF": "${REF}"}, "custom": [1]}`)
 	f.Write(f.root+"/.mcp.json", `{"mcpServers": {"playwright": {"command": "pw"}}}`)

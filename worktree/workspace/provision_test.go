@@ -65,7 +65,7 @@ func TestSecretsNeverGoWhereGitOrASymlinkWouldTakeThem(t *testing.T) {
 }
 
 func TestLocalServersSurviveSetup(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, "GIT_DEFAULT_REF_FORMAT=files") // Setup refuses a reftable.
 	Must(f.project().Setup(t.Context(), &worktree.SetupOptions{TargetDir: f.Path("new")}))
 	f.root = f.Path("new", "app")
 	Equal(t, declared(f.create("a", "").Path, ".mcp.json"), []string{"context7", "playwright"})
