@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -117,7 +118,13 @@ func (c shellChooser) choose(ctx context.Context, sh, script string) ([]string, 
 		return nil, fmt.Errorf("the hook uses %s, which %s lacks, and bash is not on the PATH; "+
 			"install bash, or write the hook in POSIX shell", missing, sh)
 	}
-	return append([]string{bash}, bashOptions...), nil
+	words := append([]string{bash}, bashOptions...)
+	if strings.Contains(script, "UID=") {
+		// Scripts for docker set UID. Bash allows that only if it inherits the variable.
+		inherited := []string{"/usr/bin/env", fmt.Sprint("UID=", os.Getuid()), fmt.Sprint("EUID=", os.Geteuid())}
+		words = append(inherited, words...)
+	}
+	return words, nil
 }
 
 // checkHostsShell refuses a script that [RunOptions.Shell] would misread. Bash

@@ -22,7 +22,7 @@ var bashScripts = []string{
 func TestAHookThatIsWrittenForBashWorks(t *testing.T) {
 	Need(t, "bash")
 	w := New(t)
-	for _, script := range append(bashScripts, "set -o pipefail; false | true || echo ok", "cd home && env A=b sh -c '[[ -d . ]] && echo ok'", "bash -c '[[ -d . ]] && echo ok'") {
+	for _, script := range append(bashScripts, "export UID=7 && [[ $UID = 7 ]] && echo ok", "set -o pipefail; false | true || echo ok", "cd home && env A=b sh -c '[[ -d . ]] && echo ok'", "bash -c '[[ -d . ]] && echo ok'") {
 		result := run(w, "", hooks.Hook{Run: script})
 		Equal(t, script+": "+result.Stdout+result.Stderr+result.Error, script+": ok\n")
 	}

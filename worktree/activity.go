@@ -89,6 +89,9 @@ func (r *Repo) addActivity(ctx context.Context, all []Worktree) error {
 func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, compare func() (baseComparison, error)) error {
 	activity := wt.Activity
 	if !wt.Missing {
+		if err := r.checkReachable(ctx, *wt, wt.Path); err != nil {
+			return err
+		}
 		// Git's own threads are turned off: the other worktrees keep every core busy.
 		run := r.inWorktree(wt.Path, wt.gitDir).Config("core.preloadIndex=false", "index.threads=1")
 		modified, untracked, err := changedFiles(ctx, run, "none")
@@ -108,7 +111,7 @@ func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, compare func() (b
 	if comparison.contained && !wt.Main {
 		// After a squash or a rebase the branch is still ahead, which proves that
 		// it has work of its own. After a plain merge only its reflog can tell.
-		aheadWithChanges := comparison.ahead > 0 && len(comparison.changed) > 0
+		aheadWithChanges := comparison.ahead > 0 && len(comparison.changed) > 0 && wt.Commit != wt.BaseCommit
 		activity.Integrated = aheadWithChanges || r.hasOwnCommits(ctx, *wt)
 	}
 	return err

@@ -120,3 +120,20 @@ func TestAKilledCloneCarriesOn(t *testing.T) {
 	Must(worktree.Clone(t.Context(), f.origin, f.Path("second"), &worktree.Options{Env: f.Env}))
 	Equal(t, f.Sh(f.Path("second"), "LC_ALL=C ls -A; cat main/README.md"), ".bare\n.git\nmain\nhello")
 }
+
+func TestAnEditInTheSameSecondAsItsCommitStillShowsAfterARestore(t *testing.T) {
+	f := newFixture(t)
+	path := f.create("a")
+	// To git this file is as it was staged, but for being as new as the index.
+	f.Sh(path, `git config core.trustctime false; echo x >quick; touch -t 202001010000 quick; git add quick; git commit -qm x
+		echo y >quick; touch -t 202001010000 quick "$(git rev-parse --git-dir)/index"`)
+	f.removeAndRestore("a")
+	Equal(t, f.Git(path, "status", "-s"), " M quick")
+}
+
+func TestWorkInACreateThatWasKilledBeforeItsCheckoutGoesToTheTrash(t *testing.T) {
+	f := newFixture(t)
+	f.killAfter("registered", "create", "a")
+	f.Write(f.Path("app.worktrees/a/notes"), "mine")
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "notes"), "mine")
+}

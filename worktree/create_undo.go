@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
 )
 
 // undoCreate takes back a create from wherever it stopped: the worktree, a new
@@ -63,13 +64,12 @@ func (r *Repo) unregisterCreated(ctx context.Context, j *job) (toDelete string, 
 // that is left to delete. After a crash someone may have found the worktree and
 // worked in it, so one that may hold work goes to the trash instead.
 func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (toDelete string, err error) {
-	if j.Usable && !wt.Missing {
-		unsaved, err := r.inspect(ctx, wt)
-		mayHoldWork := err != nil || unsaved.hasWork()
-		if mayHoldWork {
-			_, err := r.moveToTrash(ctx, wt, trashOptions{unsaved: true})
-			return "", err
+	if !wt.Missing && r.mayHoldWork(ctx, wt, j) {
+		id, err := r.moveToTrash(ctx, wt, trashOptions{unsaved: true})
+		if err == nil {
+			r.opts.Logger.WarnContext(ctx, "an unfinished worktree had files in it, and went to the trash", "path", wt.Path, "restore", id)
 		}
+		return "", err
 	}
 	toDelete = filepath.Join(filepath.Dir(wt.Path), ".coppice-discarded-"+j.id)
 	if !wt.Missing {
@@ -78,6 +78,31 @@ func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (toDele
 		}
 	}
 	return toDelete, removeTree(wt.gitDir)
+}
+
+// mayHoldWork reports whether an unfinished worktree has anything but what was being
+// checked out there.
+func (r *Repo) mayHoldWork(ctx context.Context, wt Worktree, j *job) bool {
+	if j.Usable {
+		unsaved, err := r.inspect(ctx, wt)
+		return err != nil || unsaved.hasWork()
+	}
+	// Nobody finds a merge's scratch checkout, nor one whose create fails at once.
+	if !j.wasAbandoned || j.Branch == "" || len(state.Names(wt.Path, "")) == 0 {
+		return false
+	}
+	run := r.inWorktree(wt.Path, wt.gitDir)
+	index := filepath.Join(wt.gitDir, "index")
+	if !state.Exists(index) { // Git writes it last.
+		_ = os.Remove(index + ".lock")
+		if err := run.Run(ctx, "read-tree", "HEAD"); err != nil {
+			return true
+		}
+	}
+	differing, err := run.Records(ctx, "ls-files", "-z", "--others", "--modified", "--exclude-standard")
+	// A file that git had yet to write counts as modified too.
+	isThere := func(file string) bool { return state.Exists(filepath.Join(wt.Path, file)) }
+	return err != nil || slices.ContainsFunc(differing, isThere)
 }
 
 // dropHalfRegistered clears what a killed `git worktree add` left. Until then

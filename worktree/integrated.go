@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
 )
 
 // bases are the revisions that worktrees are measured against, at one moment.
@@ -50,6 +51,13 @@ func (r *Repo) readBases(ctx context.Context, worktrees ...Worktree) (bases, err
 		if err != nil || own.commit == "" {
 			continue
 		}
+		// So does origin/main, once main has caught up with it.
+		if own.branch != "" && own.branch == usual.branch {
+			caughtUp, err := r.isAncestor(ctx, own.commit, usual.commit)
+			if err != nil || caughtUp {
+				continue
+			}
+		}
 		all.own[name], err = r.withCounterparts(ctx, known, own)
 		if err != nil {
 			return bases{}, err
@@ -85,7 +93,7 @@ func (all bases) otherThanUsual(wt Worktree) []base {
 		// A revision such as HEAD~2 has moved since, so its commit stands for it.
 		return []base{{name: wt.Base, commit: wt.BaseCommit}}
 	}
-	if own[0].branch == wt.Branch || own[0].branch == all.usual[0].branch {
+	if own[0].branch == wt.Branch {
 		return nil
 	}
 	return own
@@ -182,9 +190,16 @@ func (r *Repo) changesAppliedTo(ctx context.Context, commit, target string, chan
 		candidates = append(candidates[:maxCandidates], newest)
 	}
 
+	if len(candidates) == 0 {
+		return false, nil
+	}
+	run, err := r.withoutMergeDrivers(ctx)
+	if err != nil {
+		return false, err
+	}
 	for _, line := range candidates {
 		candidate, candidateTree, _ := strings.Cut(strings.TrimSpace(line), " ")
-		mergedTree, conflicts, err := mergeTree(ctx, r.inMainCheckout(), candidate, commit)
+		mergedTree, conflicts, err := mergeTree(ctx, run, candidate, commit)
 		if stderrContains(err, "unrelated histories") {
 			return false, nil
 		}
@@ -196,6 +211,18 @@ func (r *Repo) changesAppliedTo(ctx context.Context, commit, target string, chan
 		}
 	}
 	return false, nil
+}
+
+// withoutMergeDrivers returns a runner that merges line by line where the project has
+// a driver of its own. One that keeps our side, as merge=ours does, would make any
+// change look as if it had been merged already.
+func (r *Repo) withoutMergeDrivers(ctx context.Context) (git.Runner, error) {
+	config, err := readConfig(ctx, r.git())
+	run := r.inMainCheckout()
+	for driver := range config.valuesByName("merge", "driver") {
+		run = run.Config("merge." + driver + ".driver=git merge-file --quiet %A %O %B")
+	}
+	return run, err
 }
 
 // hasOwnCommits reports whether a commit was ever made in the worktree, going

@@ -46,6 +46,8 @@ type job struct {
 	id string
 	// unlock releases the job's lock. It is nil in a job that was only read.
 	unlock func()
+	// wasAbandoned means that its own process has died, perhaps long ago.
+	wasAbandoned bool
 }
 
 var jobFormat = state.Format[job]{Version: 1, HoldsPaths: true}
@@ -157,6 +159,7 @@ func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
 	j, err := jobFormat.Read(r.jobPath(id, ".json"))
 	j.id = id
 	j.unlock = unlock
+	j.wasAbandoned = true
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return r.finishJob(&j)

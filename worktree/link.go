@@ -43,7 +43,7 @@ func (w Worktree) checkNotAnothers() error {
 		return nil
 	}
 	return fault.Hint(fault.Errorf(ErrProtected, "%s now belongs to another repository, %s", w.Path, linkedTo),
-		"Move that directory away, then remove the worktree. In a copy of a repository, delete "+w.gitDir+" instead.")
+		"Delete "+w.gitDir+", which makes this repository forget it and leaves the other alone.")
 }
 
 // checkHead names a HEAD that a crash has emptied. Git only says that there is no
@@ -120,18 +120,18 @@ func (r *Repo) relinkSubmodules(ctx context.Context, top, gitDir string) error {
 		info, statErr := os.Lstat(filepath.Join(sub.dir, ".git"))
 		hasGitFile := statErr == nil && !info.IsDir()
 		if hasGitFile && state.Exists(sub.gitDir) {
-			err = errors.Join(err, r.linkSubmodule(ctx, sub), relinkOwnWorktrees(sub), r.relinkSubmodules(ctx, sub.dir, sub.gitDir))
+			err = errors.Join(err, r.linkSubmodule(ctx, sub), r.relinkOwnWorktrees(ctx, sub), r.relinkSubmodules(ctx, sub.dir, sub.gitDir))
 		}
 	}
 	return err
 }
 
 // relinkOwnWorktrees mends the worktrees that someone has added to a submodule.
-func relinkOwnWorktrees(sub submodule) (err error) {
+func (r *Repo) relinkOwnWorktrees(ctx context.Context, sub submodule) (err error) {
 	for path, gitDir := range (layout.Layout{Common: sub.gitDir}).Linked() {
 		linkedTo := layout.GitDirOf(path)
 		if linkedTo != "" && !state.Exists(linkedTo) {
-			err = errors.Join(err, writeLink(path, gitDir))
+			err = errors.Join(err, r.linkWorktree(ctx, path, gitDir))
 		}
 	}
 	return err

@@ -2,6 +2,7 @@ package worktree_test
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -54,6 +55,8 @@ func TestTheBaseFollowsItsOwnRemoteWhateverItIsCalled(t *testing.T) {
 	f.Commit(f.origin, "newer", "")
 	subject, _ := f.start("a", worktree.CreateOptions{Fetch: true})
 	Equal(t, subject, "Write newer")
+	status := Must(f.List(t.Context(), &worktree.ListOptions{Status: true}))[1].Activity
+	Equal(t, fmt.Sprint(status.Ahead, status.Integrated), "0 false")
 	_, said := f.start("b", worktree.CreateOptions{})
 	Contains(t, said, "behind upstream/main")
 }

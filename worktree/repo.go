@@ -82,6 +82,10 @@ func (r *Repo) locate(dir string) error {
 		lost := fault.Errorf(ErrNotRepo, "%s is a worktree of a repository that is no longer at %s", found.Top, found.GitDir)
 		return fault.Hint(lost, "If the repository was moved, run `git worktree repair` in it, with this worktree's path.")
 	}
+	if original := found.CopiedFrom(); original != "" {
+		copied := fault.Errorf(ErrNotRepo, "%s is a copy of the worktree %s, and still belongs to that one's repository", found.Top, original)
+		return fault.Hint(copied, "Work in the original, or make a clone. A command here would change the original.")
+	}
 	r.location.Store(&location{Layout: found, dir: dir})
 	return nil
 }

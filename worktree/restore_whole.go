@@ -2,10 +2,12 @@ package worktree
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
@@ -76,8 +78,19 @@ func (r *Repo) checkOutMissing(ctx context.Context, entry *trashEntry) error {
 // forgetPrunedTrees mends an index that names objects which git has collected while
 // it could not see that index. Those are the trees that the index had cached, and
 // the conflicts that it remembered. Either would make every later gc fail.
-func (r *Repo) forgetPrunedTrees(ctx context.Context, entry trashEntry) error {
+func (r *Repo) forgetPrunedTrees(ctx context.Context, entry trashEntry) (err error) {
+	index := filepath.Join(entry.gitDir(), "index")
+	before, err := os.Stat(index)
+	if err != nil {
+		return nil //nolint:nilerr // There is no index to mend.
+	}
+	// Git rereads a file that is as new as the index. With a newer index it could miss
+	// an edit that was made in the same second, and left the size as it was.
+	defer func() { err = errors.Join(err, os.Chtimes(index, time.Time{}, before.ModTime())) }()
 	run := r.inGitDir(entry.gitDir())
+	if !entry.Missing {
+		run = r.inWorktree(entry.tree(), entry.gitDir())
+	}
 	files, err := run.Records(ctx, "ls-files", "-z")
 	if err != nil || entry.Commit == "" {
 		return ctx.Err() // An index that git cannot read comes back as it is.

@@ -209,3 +209,19 @@ func TestAPathThatIsNotUTF8ComesBackAsItWas(t *testing.T) {
 	f.removeAndRestore(wt.Branch)
 	Equal(t, f.Git(wt.Path, "branch", "--show-current"), wt.Branch)
 }
+
+func TestNothingIsDoneFromACopyOfAWorktree(t *testing.T) {
+	f := newFixture(t)
+	f.Sh(f.Dir, "cp -a "+f.create("a")+" copy")
+	_, err := worktree.Open(t.Context(), f.Path("copy"), &worktree.Options{Env: f.Env})
+	Is(t, err, worktree.ErrNotRepo)
+}
+
+func TestADriverThatKeepsOurSideDoesNotMakeABranchIntegrated(t *testing.T) {
+	f := newFixture(t)
+	f.Git(f.root, "config", "merge.ours.driver", "true")
+	f.Commit(f.root, ".gitattributes", "README.md merge=ours\n")
+	f.Commit(f.create("a"), "README.md", "theirs\n")
+	f.Commit(f.root, "README.md", "ours\n")
+	Is(t, f.remove("a", worktree.RemoveOptions{DeleteBranch: true}), worktree.ErrUnmerged)
+}

@@ -143,6 +143,21 @@ func (l Layout) Linked() map[string]string {
 	return linked
 }
 
+// CopiedFrom returns the linked worktree of which Top is a copy, or "". A copy has the
+// same .git file, while the git directory knows only the original.
+func (l Layout) CopiedFrom() string {
+	if l.Top == "" || l.GitDir == l.Common {
+		return ""
+	}
+	original := checkoutOf(l.GitDir)
+	theirs, theirErr := os.Stat(original)
+	ours, ourErr := os.Stat(l.Top)
+	if theirErr != nil || ourErr != nil || os.SameFile(theirs, ours) || GitDirOf(original) != l.GitDir {
+		return ""
+	}
+	return original
+}
+
 // checkoutOf returns where a private git directory says its worktree is, or "".
 func checkoutOf(gitDir string) string {
 	dotGit := ReadLine(filepath.Join(gitDir, "gitdir"))
