@@ -82,7 +82,7 @@ func (r *Repo) forgetPrunedTrees(ctx context.Context, entry trashEntry) (err err
 	index := filepath.Join(entry.gitDir(), "index")
 	before, err := os.Stat(index)
 	if err != nil {
-		return nil //nolint:nilerr // There is no index to mend.
+		return nil // There is no index to mend.
 	}
 	// Git rereads a file that is as new as the index. With a newer index it could miss
 	// an edit that was made in the same second, and left the size as it was.

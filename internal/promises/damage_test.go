@@ -55,7 +55,8 @@ func (p *busyProject) storedFiles() map[string]string {
 	byKind := map[string]string{}
 	for path := range strings.SplitSeq(p.Sh(p.Dir, `grep -rl --include='*.json' '^  "version": \|^{"version": ' . | sort`), "\n") {
 		kind := filepath.Base(path)
-		if folder := filepath.Base(filepath.Dir(path)); strings.Contains("jobs sessions tickets leases trust agents", folder) {
+		folder := filepath.Base(filepath.Dir(path))
+		if slices.Contains([]string{"jobs", "sessions", "tickets", "leases", "trust", "agents"}, folder) {
 			kind = folder
 		}
 		if strings.Contains(path, "/launches/") {
