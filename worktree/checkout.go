@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/coppice/coppice/internal/crash"
@@ -14,7 +15,8 @@ import (
 )
 
 // populate fills a registered worktree: first the tracked files, and then, if
-// the code is trusted, submodules, included files and git's post-checkout hook.
+// the code is trusted, submodules, included files, the warm steps and git's
+// post-checkout hook.
 func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	if err := r.checkOutFiles(ctx, c); err != nil {
 		return err
@@ -43,18 +45,52 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	if err := r.inheritProjectFiles(ctx, c); err != nil {
 		return err
 	}
-	if err := r.copyIncluded(ctx, c.mainDir, c.Path, &c.Report); err != nil {
+	if err := r.copyWarmthAndIncluded(ctx, c); err != nil {
 		return err
 	}
+	included := slices.Clone(c.Copied)
+	if err := r.warmUp(ctx, c, included); err != nil {
+		return err
+	}
+	// These come after the warm steps, which may install what git's hooks need.
 	if err := r.copyGitHooks(ctx, c); err != nil {
 		return err
 	}
 	return r.runPostCheckout(ctx, c)
 }
 
+// copyWarmthAndIncluded copies the template's results, unless a slot brought its own,
+// and then the included files around those.
+func (r *Repo) copyWarmthAndIncluded(ctx context.Context, c *pendingCreate) (err error) {
+	if r.mayUseWarmPool(c) && len(c.warmth.Results) == 0 {
+		c.warmth, err = r.copyFromTemplate(ctx, c.config, c.Worktree, "")
+		if err != nil {
+			return err
+		}
+	}
+	return r.copyIncluded(ctx, c.mainDir, c.Path, addedBy(c.warmth.Results), &c.Report)
+}
+
+func (c *pendingCreate) isSparse() bool {
+	return state.Exists(filepath.Join(c.gitDir, "info", "sparse-checkout"))
+}
+
+// mayUseWarmPool is false for a sparse checkout, where the steps see other files.
+func (r *Repo) mayUseWarmPool(c *pendingCreate) bool {
+	return len(r.aheadOfTime()) > 0 && !c.Untrusted && !c.isSparse()
+}
+
 // checkOutFiles takes the tracked files from the pool or, if no slot fits, has
 // git write them.
 func (r *Repo) checkOutFiles(ctx context.Context, c *pendingCreate) (err error) {
+	// A merge's scratch checkout, which has no branch, takes a slot only if that will
+	// be replaced.
+	if r.mayUseWarmPool(c) && (c.Branch != "" || r.opts.Pool > 0) {
+		c.Pooled, err = r.claimWarmSlot(ctx, c)
+		if err != nil || c.Pooled {
+			return err
+		}
+	}
 	c.Pooled, err = r.claimSlot(ctx, c)
 	if err != nil || c.Pooled {
 		return err

@@ -20,27 +20,64 @@ import (
 // copy shares an inode with its source, so an edit of one never reaches the other.
 type copier struct {
 	from, to string
-	// root is what was asked for, relative to both.
-	root    string
-	workers *errgroup.Group
+	// roots are what was asked for, and skipped is what to leave out. Both are relative.
+	roots   []string
+	skipped []string
+	// verbatim copies links and nested checkouts as they are, and reports nothing.
+	verbatim bool
+	workers  *errgroup.Group
 
 	// mu guards report.
 	mu     sync.Mutex
 	report *Report
 }
 
-// copyTree copies the file or folder rel, with its modes. It first makes the
-// folders above it that are missing.
+// copyTree copies the main checkout's file or folder rel, with its modes and times.
 func copyTree(ctx context.Context, from, to, rel string, report *Report) error {
-	workers, ctx := errgroup.WithContext(ctx)
-	// The work is in system calls, which wait on the disk as well as the CPU.
-	workers.SetLimit(2 * runtime.NumCPU())
-	c := &copier{from: from, to: to, root: rel, workers: workers, report: report}
-	if err := c.makeParents(rel); err != nil {
-		return err
+	c := &copier{from: from, to: to, roots: []string{rel}, report: report}
+	return c.run(ctx)
+}
+
+// copyResults copies what warm steps made, less what later ones put inside that.
+func copyResults(ctx context.Context, from, to string, made, skipped []string) error {
+	var outermost []string
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(made))) {
+		if enclosingIn(outermost, path) == "" {
+			outermost = append(outermost, path)
+		}
 	}
-	workers.Go(func() error { return c.copy(ctx, rel) })
-	return workers.Wait()
+	c := &copier{from: from, to: to, roots: outermost, skipped: skipped, verbatim: true}
+	return c.run(ctx)
+}
+
+// run first makes the folders above each root that are missing.
+func (c *copier) run(ctx context.Context) error {
+	for _, root := range c.roots {
+		if err := c.makeParents(root); err != nil {
+			return err
+		}
+	}
+	c.workers, ctx = errgroup.WithContext(ctx)
+	// The work is in system calls, which wait on the disk as well as the CPU.
+	c.workers.SetLimit(2 * runtime.NumCPU())
+	for _, root := range c.roots {
+		c.workers.Go(func() error {
+			info, err := os.Lstat(filepath.Join(c.from, root))
+			if err != nil {
+				return ignoreVanished(err)
+			}
+			return c.copy(ctx, root, fs.FileInfoToDirEntry(info))
+		})
+	}
+	return c.workers.Wait()
+}
+
+// ignoreVanished lets a running program delete a file while its folder is copied.
+func ignoreVanished(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 func (c *copier) makeParents(rel string) error {
@@ -63,26 +100,25 @@ func (c *copier) makeFolder(rel string, mode fs.FileMode) error {
 	return os.Mkdir(filepath.Join(c.to, rel), mode.Perm()|0o700)
 }
 
-func (c *copier) copy(ctx context.Context, rel string) error {
-	source := filepath.Join(c.from, rel)
-	info, err := os.Lstat(source)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // A running program has deleted it since the listing.
-	}
-	if err != nil {
-		return err
-	}
-	switch mode := info.Mode(); {
-	case mode.IsDir():
-		return c.copyFolder(ctx, rel, mode)
-	case mode&fs.ModeSymlink != 0:
-		return c.copyLink(rel)
-	case mode.IsRegular():
-		target := filepath.Join(c.to, rel)
-		if err := cloneFile(source, target); err != nil {
-			return err
+func (c *copier) copy(ctx context.Context, rel string, entry fs.DirEntry) error {
+	switch {
+	case slices.Contains(c.skipped, rel):
+		return nil
+	case entry.IsDir():
+		info, err := entry.Info()
+		if err != nil {
+			return ignoreVanished(err)
 		}
-		return os.Chmod(target, mode.Perm())
+		return c.copyFolder(ctx, rel, info.Mode())
+	case entry.Type() == fs.ModeSymlink:
+		return c.copyLink(rel)
+	case entry.Type().IsRegular():
+		source := filepath.Join(c.from, rel)
+		err := cloneFile(source, filepath.Join(c.to, rel))
+		if err != nil && !state.Exists(source) {
+			return ignoreVanished(err)
+		}
+		return err
 	}
 	return nil // A socket or a pipe belongs to the program that made it.
 }
@@ -94,7 +130,7 @@ func (c *copier) copyFolder(ctx context.Context, rel string, mode fs.FileMode) e
 		return err
 	}
 	hasGit := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".git" })
-	if hasGit && c.sharesGitDir(source) {
+	if hasGit && !c.verbatim && c.sharesGitDir(source) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.report.warnf("%s was not copied: it is a checkout whose repository lies elsewhere, and a copy would share its index", rel)
@@ -107,7 +143,7 @@ func (c *copier) copyFolder(ctx context.Context, rel string, mode fs.FileMode) e
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		copyEntry := func() error { return c.copy(ctx, filepath.Join(rel, entry.Name())) }
+		copyEntry := func() error { return c.copy(ctx, filepath.Join(rel, entry.Name()), entry) }
 		// Two workers in one folder would only wait for each other's lock on it.
 		if entry.IsDir() && c.workers.TryGo(copyEntry) {
 			continue
@@ -123,7 +159,7 @@ func (c *copier) copyFolder(ctx context.Context, rel string, mode fs.FileMode) e
 // directory is not among what is copied. A clone carries its own along.
 func (c *copier) sharesGitDir(folder string) bool {
 	gitDir := layout.GitDirOf(folder)
-	return gitDir != "" && !layout.Within(gitDir, filepath.Join(c.from, c.root))
+	return gitDir != "" && !layout.Within(gitDir, filepath.Join(c.from, c.roots[0]))
 }
 
 func (c *copier) copyLink(rel string) error {
@@ -131,6 +167,9 @@ func (c *copier) copyLink(rel string) error {
 	link, err := os.Readlink(source)
 	if err != nil {
 		return err
+	}
+	if c.verbatim {
+		return os.Symlink(link, filepath.Join(c.to, rel))
 	}
 	// A relative link that leaves the checkout would lead somewhere else from the
 	// new one, so it is made absolute.

@@ -40,6 +40,8 @@ type Created struct {
 	NewBranch bool `json:"newBranch,omitempty"`
 	// Pooled means that the files came from the pool.
 	Pooled bool `json:"pooled,omitempty"`
+	// Warm means that no warm step had to run for it, since the pool had their results.
+	Warm bool `json:"warm"`
 	// Existed means that [Repo.Ensure] found the worktree.
 	Existed bool `json:"existed,omitempty"`
 	Report
@@ -56,6 +58,7 @@ type pendingCreate struct {
 	// upstream is the remote whose branch of the same name is tracked.
 	upstream string
 	job      job
+	warmth   warmth
 }
 
 // Create makes a worktree for a new branch, a local one, one that is only on a
@@ -117,13 +120,13 @@ func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (
 // role changes, the Prepare step runs again to set it up for the new one.
 func (r *Repo) reuseWorktree(ctx context.Context, wt Worktree, role string) (Created, error) {
 	if role == "" || role == wt.Role {
-		return Created{Worktree: wt, Existed: true}, nil
+		return Created{Worktree: wt, Existed: true, Warm: true}, nil
 	}
 	wt, err := r.UpdateRecord(ctx, wt.Path, func(record *Record) { record.Role = role })
 	if err != nil {
 		return Created{}, err
 	}
-	reused := Created{Worktree: wt, Existed: true}
+	reused := Created{Worktree: wt, Existed: true, Warm: true}
 	reused.Notes = append(reused.Notes, "the worktree's role is now "+role)
 	err = r.opts.Steps.Prepare.run(ctx, wt, wt.Path, &reused.Report)
 	return reused, err
@@ -230,7 +233,7 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 		return err
 	}
 	c.gitDir = layout.GitDirOf(c.Path)
-	if err := r.furnishGitDir(ctx, c); err != nil {
+	if err := r.furnishGitDir(ctx, c.config, c.Worktree, &c.Report); err != nil {
 		return err
 	}
 	if len(c.opts.Sparse) > 0 {

@@ -77,7 +77,7 @@ func (r *Repo) discardHalfMade(ctx context.Context, wt Worktree, j *job) (toDele
 			return "", err
 		}
 	}
-	return toDelete, removeTree(wt.gitDir)
+	return toDelete, errors.Join(r.pointAlias(wt.gitDir, ""), removeTree(wt.gitDir))
 }
 
 // mayHoldWork reports whether an unfinished worktree has anything but what was being

@@ -15,14 +15,14 @@ import (
 const includeFile = ".worktreeinclude"
 
 // copyIncluded copies the main checkout's ignored files that match its
-// .worktreeinclude.
-func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Report) error {
+// .worktreeinclude. It leaves alone the paths that a warm step has made there.
+func (r *Repo) copyIncluded(ctx context.Context, main, dest string, warmed []string, report *Report) error {
 	patterns := filepath.Join(main, includeFile)
 	if main == dest || !state.Exists(patterns) || layout.GitDirOf(main) == "" {
 		return nil
 	}
 	progress(ctx, "copying included files")
-	included, err := r.listIncluded(ctx, main, dest, patterns)
+	included, err := r.listIncluded(ctx, main, dest, patterns, warmed)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, report *Repo
 // listIncluded returns what the checkout main has that git ignores and that matches
 // the patterns file. A folder that can be copied as a whole is one entry, with a
 // final slash.
-func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string) ([]string, error) {
+func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string, warmed []string) ([]string, error) {
 	run := r.run.In(main)
 	list := []string{"ls-files", "-z", "--others", "--ignored", "--exclude-from=" + patterns}
 	matches, err := run.Records(ctx, append(list, "--directory")...)
@@ -73,6 +73,7 @@ func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string) ([
 		_, isIgnored := slices.BinarySearch(ignored, match)
 		isFolder := strings.HasSuffix(match, "/")
 		switch {
+		case enclosingIn(warmed, match) != "":
 		case isFolder && (!isIgnored || state.Exists(filepath.Join(dest, match))):
 			mixedFolders = append(mixedFolders, ":(literal)"+match)
 		case isIgnored:
@@ -90,6 +91,7 @@ func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string) ([
 		}
 		included = append(included, files...)
 	}
+	included = slices.DeleteFunc(included, func(entry string) bool { return enclosingIn(warmed, entry) != "" })
 	return withoutNested(included), nil
 }
 

@@ -78,7 +78,12 @@ func (r *Repo) Merge(ctx context.Context, branch string, opts *MergeOptions) (_ 
 		return Merged{}, err
 	}
 	m := &pendingMerge{Merged: Merged{Branch: branch}, opts: *opts}
-	if err := r.mergeInTurn(ctx, m); err != nil {
+	err = r.mergeInTurn(ctx, m)
+	// The scratch checkout may have taken a slot, and the merge may have outdated the rest.
+	if !opts.Preview && r.opts.Pool > 0 && len(r.aheadOfTime()) > 0 {
+		r.deferMaintenance(ctx, &m.Report)
+	}
+	if err != nil {
 		return Merged{}, err
 	}
 	if m.Landed {
@@ -304,6 +309,9 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	}
 	if err := r.populate(ctx, c); err != nil {
 		return err
+	}
+	if !c.Warm && !c.Untrusted {
+		m.Warnings = append(m.Warnings, c.Warnings...) // They may explain why the step fails.
 	}
 	scratch := m.source
 	scratch.Path = c.Path

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/state"
@@ -36,14 +37,17 @@ type slot struct {
 
 var slotFormat = state.Format[slot]{Version: 1}
 
+func (r *Repo) fillingDir() string { return r.statePath("pool", "filling") }
+
 // FillPool makes checkouts of the base until n are ready, or drops those
-// beyond n. [Repo.Create] uses them whatever [Config.Pool] says.
+// beyond n. [Repo.Create] uses them whatever [Config.Pool] says. With
+// [Steps.Warm] they are warm, and one more is kept to copy from unless n is 0.
 func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
 	defer wrapFileError(&err)
 	if n < 0 || n > maxPool {
 		return fault.Errorf(ErrInvalid, "the pool holds from 0 to %d checkouts", maxPool)
 	}
-	return r.fillPool(ctx, n, n)
+	return r.fillPool(ctx, n, n, false)
 }
 
 // Maintain does the work that [Options.Defer] put off: it refills the pool to
@@ -51,10 +55,11 @@ func (r *Repo) FillPool(ctx context.Context, n int) (err error) {
 func (r *Repo) Maintain(ctx context.Context) (err error) {
 	defer wrapFileError(&err)
 	r.recoverJobs(ctx)
+	err = r.sweepTrash(ctx) // This frees space, and is quick beside a warm step.
 	if r.opts.Pool > 0 {
-		err = r.fillPool(ctx, r.opts.Pool, maxPool)
+		err = fault.Join(err, r.fillPool(ctx, r.opts.Pool, maxPool, true))
 	}
-	return fault.Join(err, r.sweepTrash(ctx))
+	return err
 }
 
 // deferMaintenance asks the host to run [Repo.Maintain] in the background, and
@@ -72,23 +77,34 @@ func (r *Repo) deferMaintenance(ctx context.Context, report *Report) (deferred b
 
 // fillPool leaves from atLeast to atMost slots ready. The pool lock lets one
 // process at a time use pool/filling. A claim needs no lock.
-func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int) error {
+func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int, inBackground bool) error {
 	unlock, err := state.Lock(ctx, r.statePath("pool.lock"))
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	config, configErr := readConfig(ctx, r.git())
-	known, refsErr := r.readRefs(ctx)
-	if configErr != nil {
-		return configErr
-	}
-	if refsErr != nil {
-		return refsErr
-	}
-	ready, err := r.tidyPool(r.checkoutFingerprint(config), atMost)
-	if err != nil || ready >= atLeast {
+	known, err := r.readRefs(ctx)
+	if err != nil {
 		return err
+	}
+	config := known.config
+	plain, err := r.tidyPool(r.checkoutFingerprint(config), atMost)
+	if err != nil {
+		return err
+	}
+	if err := r.sweepPlaces(); err != nil {
+		return err
+	}
+	hasWarmSteps := len(r.aheadOfTime()) > 0
+	// Only a caller who asks drops warm slots for want of steps. The background may
+	// just have been started without its hooks.
+	if atMost == 0 || !hasWarmSteps && !inBackground {
+		if err := r.newWarmFill(config, "", false).run(ctx, 0, 0); err != nil {
+			return err
+		}
+	}
+	if atMost == 0 || !hasWarmSteps && plain >= atLeast {
+		return nil
 	}
 
 	from, err := r.resolveBase(ctx, "", known)
@@ -98,8 +114,15 @@ func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int) error {
 	if err := errors.Join(r.checkPoolFilesystem(), r.checkLFS(ctx, config, from.commit, &Report{})); err != nil {
 		return err
 	}
-	for ; ready < atLeast; ready++ {
-		progress(ctx, fmt.Sprintf("filling slot %d of %d", ready+1, atLeast))
+	if hasWarmSteps {
+		if err := r.newWarmFill(config, from.commit, inBackground).run(ctx, atLeast, atMost); err != nil {
+			return err
+		}
+		_, err := r.tidyPool(r.checkoutFingerprint(config), atMost-len(r.warmSlots(warmSlotsDir)))
+		return err
+	}
+	for ; plain < atLeast; plain++ {
+		progress(ctx, fmt.Sprintf("filling slot %d of %d", plain+1, atLeast))
 		if err := r.fillSlot(ctx, config, from.commit); err != nil {
 			return err
 		}
@@ -110,7 +133,7 @@ func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int) error {
 // tidyPool drops slots that are half made, out of date or too many, and returns
 // how many are left.
 func (r *Repo) tidyPool(fingerprint string, atMost int) (ready int, err error) {
-	filling := r.statePath("pool", "filling")
+	filling := r.fillingDir()
 	if err := removeTree(filling); err != nil {
 		return 0, err
 	}
@@ -163,7 +186,7 @@ func onDifferentFilesystems(a, b string) bool {
 
 // fillSlot makes one slot from commit and adds it to the ready ones.
 func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) error {
-	dir := r.statePath("pool", "filling")
+	dir := r.fillingDir()
 	tree := filepath.Join(dir, "tree")
 	if err := errors.Join(os.MkdirAll(r.statePath("pool", "ready"), 0o700), os.MkdirAll(tree, 0o777)); err != nil {
 		return err
@@ -172,21 +195,25 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	if err := r.checkoutRunner(config, run).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit); err != nil {
 		return err
 	}
-	// Git rereads each file that is as new as the index. Writing the index in a
-	// later second spares the claim, and the agent's first status, that work.
-	const clockLag = 20 * time.Millisecond // File times come from a coarser clock than ours.
-	nextSecond := time.Now().Truncate(time.Second).Add(time.Second + clockLag)
-	if err := pause.For(ctx, time.Until(nextSecond)); err != nil {
-		return err
-	}
-	// The refresh fails on any file that differs from the commit.
-	if err := run.Run(ctx, "update-index", "--refresh", "--force-write-index"); err != nil {
+	if err := settleIndex(ctx, run); err != nil {
 		return err
 	}
 	if err := slotFormat.Write(filepath.Join(dir, "slot.json"), slot{Commit: commit, Fingerprint: r.checkoutFingerprint(config)}); err != nil {
 		return err
 	}
 	return os.Rename(dir, r.statePath("pool", "ready", state.NewID()))
+}
+
+// settleIndex writes the index in a later second than its files. Git rereads each
+// file that is as new as the index, so this spares the claim, and the agent's first
+// status, that work. Without the flag -q it fails on any file that differs.
+func settleIndex(ctx context.Context, run git.Runner, flags ...string) error {
+	const clockLag = 20 * time.Millisecond // File times come from a coarser clock than ours.
+	nextSecond := time.Now().Truncate(time.Second).Add(time.Second + clockLag)
+	if err := pause.For(ctx, time.Until(nextSecond)); err != nil {
+		return err
+	}
+	return run.Run(ctx, slices.Concat([]string{"update-index"}, flags, []string{"--refresh", "--force-write-index"})...)
 }
 
 // checkoutSettings are the config keys, besides filters, that change what git

@@ -17,7 +17,7 @@ import (
 func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, err error) {
 	// A merge's scratch checkout, which has no branch, is not worth a slot. A
 	// sparse checkout does not want all of a slot's files.
-	if c.Branch == "" || state.Exists(filepath.Join(c.gitDir, "info", "sparse-checkout")) {
+	if c.Branch == "" || c.isSparse() {
 		return false, nil
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {
@@ -47,7 +47,14 @@ func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, e
 // worktree. If they cannot be renamed there it reports false, and the caller
 // checks the files out in the ordinary way.
 func (r *Repo) moveSlotIn(ctx context.Context, c *pendingCreate, slotDir string, diff slotDiff) (claimed bool, err error) {
-	tree := filepath.Join(slotDir, "tree")
+	moved, err := moveTreeIn(c, filepath.Join(slotDir, "tree"), filepath.Join(slotDir, "index"))
+	if err != nil || !moved || len(diff.files) == 0 {
+		return moved, err
+	}
+	return true, r.updateSlotFiles(ctx, c, diff)
+}
+
+func moveTreeIn(c *pendingCreate, tree, index string) (moved bool, err error) {
 	// The worktree holds only its .git file. That moves into the slot, which
 	// leaves an empty directory for the slot to replace.
 	worktreeDotGit := filepath.Join(c.Path, ".git")
@@ -60,13 +67,7 @@ func (r *Repo) moveSlotIn(ctx context.Context, c *pendingCreate, slotDir string,
 		return false, os.Rename(slotDotGit, worktreeDotGit)
 	}
 	crash.Point("slot moved in")
-	if err := os.Rename(filepath.Join(slotDir, "index"), filepath.Join(c.gitDir, "index")); err != nil {
-		return true, err
-	}
-	if len(diff.files) == 0 {
-		return true, nil
-	}
-	return true, r.updateSlotFiles(ctx, c, diff)
+	return true, os.Rename(index, filepath.Join(c.gitDir, "index"))
 }
 
 // slotDiff is how a slot differs from the commit that is wanted.

@@ -12,11 +12,11 @@ import (
 
 // furnishGitDir gives a new worktree's git directory what git leaves out, and
 // without which it would not work.
-func (r *Repo) furnishGitDir(ctx context.Context, c *pendingCreate) error {
-	if err := r.shareKeys(c.gitDir); err != nil {
+func (r *Repo) furnishGitDir(ctx context.Context, config gitConfig, wt Worktree, report *Report) error {
+	if err := r.shareKeys(wt.gitDir); err != nil {
 		return err
 	}
-	return r.overrideSharedCore(ctx, c)
+	return r.overrideSharedCore(ctx, config, wt, report)
 }
 
 // keysFolder is where git-crypt keeps its keys. It looks in the worktree's private
@@ -49,8 +49,8 @@ func (r *Repo) shareKeys(gitDir string) error {
 // overrideSharedCore keeps a worktree from taking the main checkout's core.worktree
 // or core.bare for its own. With extensions.worktreeConfig on, git applies those to
 // every worktree unless they have been moved out of the shared config.
-func (r *Repo) overrideSharedCore(ctx context.Context, c *pendingCreate) error {
-	if !c.config.isTrue("extensions.worktreeconfig") {
+func (r *Repo) overrideSharedCore(ctx context.Context, config gitConfig, wt Worktree, report *Report) error {
+	if !config.isTrue("extensions.worktreeconfig") {
 		return nil
 	}
 	sharedFile := filepath.Join(r.commonDir(), "config")
@@ -59,15 +59,15 @@ func (r *Repo) overrideSharedCore(ctx context.Context, c *pendingCreate) error {
 		return err
 	}
 	if shared.isTrue("core.bare") {
-		if err := r.setOwnConfig(ctx, c.gitDir, "core.bare", "false"); err != nil {
+		if err := r.setOwnConfig(ctx, wt.gitDir, "core.bare", "false"); err != nil {
 			return err
 		}
 	}
 	if shared.get("core.worktree") == "" {
 		return nil
 	}
-	c.Notes = append(c.Notes, fmt.Sprintf("%s sets core.worktree for every worktree, so this one has a value of its own; change that if you move it by hand", sharedFile))
-	return r.setOwnConfig(ctx, c.gitDir, "core.worktree", c.Path)
+	report.Notes = append(report.Notes, fmt.Sprintf("%s sets core.worktree for every worktree, so this one has a value of its own; change that if you move it by hand", sharedFile))
+	return r.setOwnConfig(ctx, wt.gitDir, "core.worktree", wt.Path)
 }
 
 func ownConfigFile(gitDir string) string { return filepath.Join(gitDir, "config.worktree") }

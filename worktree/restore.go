@@ -43,6 +43,7 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 	if err != nil {
 		return Restored{}, err
 	}
+	lostCaches := entry.Slimmed || entry.Missing && !isCutOffWorktree(entry.Path)
 	if err := r.makeWhole(ctx, &entry, &restored.Report); err != nil {
 		return Restored{}, err
 	}
@@ -56,11 +57,18 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 	if err := r.settleJob(ctx, j); err != nil {
 		return Restored{}, err
 	}
-	if entry.Slimmed {
+	restored.Worktree, err = r.Find(ctx, j.Path)
+	if err != nil {
+		return restored, err
+	}
+	rewarmed, err := r.rewarm(ctx, restored.Worktree, lostCaches, &restored.Report)
+	if err != nil {
+		restored.warnf("%v", err)
+	}
+	if entry.Slimmed && !rewarmed {
 		restored.Notes = append(restored.Notes, "the trash had given up caches such as node_modules: install them again")
 	}
-	restored.Worktree, err = r.Find(ctx, j.Path)
-	return restored, err
+	return restored, nil
 }
 
 // reserveRestore decides the branch, path and port that the worktree comes back
@@ -188,7 +196,7 @@ func (r *Repo) moveOutOfTrash(ctx context.Context, entry trashEntry, j *job) err
 			return err
 		}
 	}
-	if err := errors.Join(r.shareKeys(r.gitDirOf(j)), r.noteMainCheckout(ctx)); err != nil {
+	if err := errors.Join(r.shareKeys(r.gitDirOf(j)), r.pointAlias(r.gitDirOf(j), j.Path), r.noteMainCheckout(ctx)); err != nil {
 		return err
 	}
 	return r.linkWorktree(ctx, j.Path, r.gitDirOf(j))

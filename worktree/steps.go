@@ -12,6 +12,9 @@ import (
 type Steps struct {
 	// PreCreate runs before anything is made.
 	PreCreate Step
+	// Warm fills a new checkout with what is slow to make, such as its dependencies.
+	// A failure there becomes a warning.
+	Warm []WarmStep
 	// Prepare runs once the files are in place, and again when [Repo.Ensure]
 	// changes a role.
 	Prepare    Step

@@ -96,10 +96,16 @@ func (s submodule) isCheckedOut() bool { return state.Exists(filepath.Join(s.dir
 func (r *Repo) initSubmodule(ctx context.Context, top string, sub submodule, source string) error {
 	run := r.run.In(top).Env("GIT_LITERAL_PATHSPECS=1")
 	// The source is a relative path when there is no main checkout to take it from.
-	if filepath.IsAbs(source) && state.Exists(filepath.Join(source, "objects")) {
+	hasSource := filepath.IsAbs(source) && state.Exists(filepath.Join(source, "objects"))
+	cameWithSlot := state.Exists(sub.gitDir)
+	if hasSource && !cameWithSlot {
 		if err := r.cloneSubmodule(ctx, run, sub, source); err != nil {
 			return err
 		}
+	}
+	if hasSource && cameWithSlot {
+		// The commit may be newer than the slot. If this fails, the update asks the remote.
+		_ = r.run.In(sub.dir).Config("safe.bareRepository=all").Run(ctx, "fetch", "--quiet", "--no-tags", "--", source, "HEAD")
 	}
 	if err := run.Run(ctx, "submodule", "--quiet", "update", "--force", "--", sub.dir); err != nil {
 		return err

@@ -128,7 +128,7 @@ func (r *Repo) settleRemove(ctx context.Context, j *job) error {
 	if err := writeGitFile(filepath.Join(entry.gitDir(), "commondir"), commonDirFromTrash); err != nil {
 		return err
 	}
-	if err := r.shareKeys(entry.gitDir()); err != nil {
+	if err := errors.Join(r.shareKeys(entry.gitDir()), r.pointAlias(entry.gitDir(), "")); err != nil {
 		return err
 	}
 	if !entry.Missing {

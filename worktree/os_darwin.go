@@ -7,3 +7,7 @@ import "golang.org/x/sys/unix"
 func reflink(source, target string) bool {
 	return unix.Clonefile(source, target, unix.CLONE_NOFOLLOW) == nil
 }
+
+// flushFilesystem writes out all that is pending. macOS cannot do so for one
+// filesystem alone.
+func flushFilesystem(string) { _ = unix.Sync() }

@@ -1,0 +1,173 @@
+package worktree
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/coppice/coppice/internal/glob"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
+)
+
+// A WarmStep makes something that every worktree needs and that does not depend on
+// which one it is, such as node_modules. It runs in the pool ahead of time where it
+// can, and otherwise in the new worktree. It never runs in a stranger's code.
+//
+// Steps run in order. If one has to run again, so do those after it.
+type WarmStep struct {
+	// Name is for people, such as the command.
+	Name string
+	// Key must change whenever what Run does changes. A step with no key, and those
+	// after it, are never run ahead of time.
+	Key string
+	// Inputs are globs of the tracked files that the result depends on. A glob with no
+	// slash matches at any depth, ** matches any folders, and a folder stands for all
+	// that is in it. None means the whole tree.
+	Inputs []string
+	// Run works in dir, which may be moved or copied afterwards. Its worktree has
+	// only a path and a commit.
+	Run Step
+}
+
+// digest tells a step's result from that of any other step.
+func (s WarmStep) digest() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", s.Key, s.Inputs)))
+}
+
+func (s WarmStep) dependsOn(file string) bool {
+	return len(s.Inputs) == 0 || slices.ContainsFunc(s.Inputs, func(input string) bool { return glob.Match(input, file) })
+}
+
+// aheadOfTime returns the steps that the pool can run.
+func (r *Repo) aheadOfTime() []WarmStep {
+	steps := r.opts.Steps.Warm
+	keyless := slices.IndexFunc(steps, func(s WarmStep) bool { return s.Key == "" })
+	if keyless >= 0 {
+		return steps[:keyless]
+	}
+	return steps
+}
+
+// warmth is what the warm steps have left in one tree.
+type warmth struct {
+	// Results are those of the first steps, in order.
+	Results []warmResult `json:"results,omitempty"`
+	// Alias is the path at which the results that came from the pool were made.
+	Alias string `json:"alias,omitempty"`
+	// MadeAt is the worktree's own path, if any step ran there.
+	MadeAt string `json:"madeAt,omitempty"`
+}
+
+// warmResult is what one step did.
+type warmResult struct {
+	Digest string `json:"digest"`
+	// Added are the topmost paths that the step made.
+	Added []string `json:"added,omitempty"`
+	// EditedTracked means that it changed a tracked file too. Its tree is then good
+	// only as it stands, for its own commit.
+	EditedTracked bool `json:"editedTracked,omitempty"`
+	// Mentions are the files and links that hold the tree's path, and that a copy must
+	// rewrite. Uncopyable names one that cannot be rewritten. Only the template has them.
+	Mentions   []string `json:"mentions,omitempty"`
+	Uncopyable string   `json:"uncopyable,omitempty"`
+}
+
+var warmthFormat = state.Format[warmth]{Version: 1, HoldsPaths: true}
+
+func warmthPath(gitDir string) string { return filepath.Join(layout.PrivateState(gitDir), "warm.json") }
+
+// addedBy lists what results made.
+func addedBy(results []warmResult) (paths []string) {
+	for _, result := range results {
+		paths = append(paths, result.Added...)
+	}
+	return paths
+}
+
+// stillGood counts how many of results, from the first, hold for a commit that
+// differs from theirs in the changed files.
+func (r *Repo) stillGood(results []warmResult, changed []string) int {
+	steps := r.aheadOfTime()
+	good := 0
+	for good < min(len(results), len(steps)) && results[good].holdsFor(steps[good], changed) {
+		good++
+	}
+	// An edit of a tracked file can be neither taken back nor carried to another commit.
+	editedTracked := slices.ContainsFunc(results, func(result warmResult) bool { return result.EditedTracked })
+	if editedTracked && (len(changed) > 0 || good < len(results)) {
+		return 0
+	}
+	return good
+}
+
+func (result warmResult) holdsFor(step WarmStep, changed []string) bool {
+	if result.Digest != step.digest() {
+		return false
+	}
+	for _, file := range changed {
+		// The commit may have begun to track something where the step put its own.
+		collides := func(added string) bool { return layout.Within(file, added) || layout.Within(added, file) }
+		if step.dependsOn(file) || slices.ContainsFunc(result.Added, collides) {
+			return false
+		}
+	}
+	return true
+}
+
+// warmUp runs the steps that a new worktree still lacks, and stores what it has.
+func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) error {
+	steps := r.opts.Steps.Warm
+	c.Warm = len(c.warmth.Results) == len(steps)
+	if !c.Warm {
+		c.warmth.MadeAt = c.Path
+		err := r.runWarmSteps(ctx, c.anonymous(), steps, included, &c.warmth, &c.Report)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			c.warnf("%v", err)
+		}
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return warmthFormat.Write(warmthPath(c.gitDir), c.warmth)
+}
+
+// runWarmSteps runs those of steps that w has no result for, and adds their results.
+// It stops at the first failure. included are the copies of the main checkout's
+// files: one that a step changes counts as made by that step.
+func (r *Repo) runWarmSteps(ctx context.Context, tree Worktree, steps []WarmStep, included []string, w *warmth, report *Report) error {
+	pending := steps[len(w.Results):]
+	if len(pending) == 0 {
+		return nil
+	}
+	tracked, err := r.inWorktree(tree.Path, tree.gitDir).Records(ctx, "ls-files", "-z")
+	if err != nil {
+		return err
+	}
+	before := listFiles(tree.Path)
+	for _, step := range pending {
+		for _, input := range step.Inputs {
+			if !slices.ContainsFunc(tracked, func(file string) bool { return glob.Match(input, file) }) {
+				report.warnf("the input %q of `%s` matches no tracked file", input, step.Name)
+			}
+		}
+		progress(ctx, "warming: "+step.Name)
+		if err := step.Run.run(ctx, tree, tree.Path, report); err != nil {
+			return err
+		}
+		after := listFiles(tree.Path)
+		result := warmResult{Digest: step.digest(), Added: after.addedSince(before, included)}
+		result.EditedTracked = slices.ContainsFunc(tracked, func(file string) bool { return after.differs(before, file) })
+		if err := after.breakHardLinks(tree.Path, result.Added); err != nil {
+			return err
+		}
+		w.Results = append(w.Results, result)
+		before = after
+	}
+	return nil
+}
