@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/glob"
 	"github.com/coppice/coppice/internal/suggest"
 )
 
@@ -54,6 +55,7 @@ func Compile(hooks map[Event][]Hook, opts *Options) (*Set, error) {
 		}
 		for i, hook := range hooks[event] {
 			compiled, problems := compileHook(hook, scope{vars: spec.Vars, functions: functions()})
+			problems = append(problems, checkInputs(event, hook.Inputs)...)
 			for _, problem := range problems {
 				faults = append(faults, fmt.Errorf("%s: %w", hookLabel(event, i, hook.Name), problem))
 			}
@@ -125,6 +127,18 @@ func compileHook(hook Hook, eventScope scope) (compiledHook, []error) {
 		problems = append(problems, err)
 	}
 	return compiled, problems
+}
+
+func checkInputs(event Event, inputs []string) (problems []error) {
+	if event != Warm && len(inputs) > 0 {
+		return []error{errors.New(`only a warm hook has "inputs"`)}
+	}
+	for _, input := range inputs {
+		if err := glob.Check(input); err != nil {
+			problems = append(problems, fmt.Errorf("inputs: %w", err))
+		}
+	}
+	return problems
 }
 
 // checkValuesStayData refuses a hook that puts a value where it would be read

@@ -6,6 +6,7 @@ type Event string
 // Coppice's own events.
 const (
 	PreCreate  Event = "pre_create"
+	Warm       Event = "warm"
 	PostCreate Event = "post_create"
 	PreRemove  Event = "pre_remove"
 	PostRemove Event = "post_remove"
@@ -27,7 +28,9 @@ type Spec struct {
 // Events returns Coppice's own events, for a host to add to.
 func Events() map[Event]Spec {
 	return map[Event]Spec{
-		PreCreate:  {Vars: worktreeVars(), Veto: true},
+		PreCreate: {Vars: worktreeVars(), Veto: true},
+		// A warm hook may run before there is a worktree, so it knows nothing of one.
+		Warm:       {Vars: []string{"path", "repo_root"}},
 		PostCreate: {Vars: worktreeVars()},
 		PreRemove:  {Vars: worktreeVars(), Veto: true},
 		PostRemove: {Vars: worktreeVars()},
@@ -39,7 +42,7 @@ func Events() map[Event]Spec {
 	}
 }
 
-// worktreeVars names the variables of every built-in event. It returns a new
+// worktreeVars names the variables of a worktree's events. It returns a new
 // slice each time, so that a host can change one event without the others.
 func worktreeVars() []string {
 	return []string{"branch", "slug", "path", "base", "repo_root", "role", "port"}

@@ -40,6 +40,9 @@ type Hook struct {
 	// Dir is relative to [RunOptions.Dir].
 	Dir string            `json:"dir,omitempty"`
 	Env map[string]string `json:"env,omitempty"`
+	// Inputs are for a [Warm] hook: globs of the tracked files that its result
+	// depends on. None means the whole tree.
+	Inputs []string `json:"inputs,omitempty"`
 }
 
 // Duration is written in JSON as text such as "90s" or "10m".

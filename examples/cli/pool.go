@@ -4,15 +4,50 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
 func (a *app) pool() *cobra.Command {
-	return parentCommand("pool", "Keep checkouts ready, so that create is quick", a.poolFill())
+	cmd := command("pool", "Show the checkouts that are kept ready, so that create is quick",
+		"coppice pool",
+		cobra.NoArgs,
+		a.withProject(func(ctx context.Context, project *workspace.Project, _ []string) error {
+			status, err := project.PoolStatus(ctx)
+			if err != nil {
+				return err
+			}
+			return show(a, status, poolTable(status))
+		}))
+	cmd.AddCommand(a.poolFill())
+	return cmd
+}
+
+func poolTable(status worktree.PoolStatus) string {
+	summary := fmt.Sprintf("%.1f MiB in all", float64(status.Bytes)/mebibyte) + when(status.Filling, ", and a fill is under way") + "."
+	if len(status.Slots) == 0 {
+		return "The pool is empty" + when(status.Filling, ", and a fill is under way") + "."
+	}
+	rows := [][]string{{"STATE", "KIND", "COMMIT", "SIZE", "DETAIL"}}
+	for _, slot := range status.Slots {
+		kind := "checkout"
+		switch {
+		case slot.Template:
+			kind = "template"
+		case slot.Warm || slot.State == worktree.SlotFailed:
+			kind = "warm"
+		}
+		size := fmt.Sprintf("%.1f MiB", float64(slot.Bytes)/mebibyte)
+		detail := strings.ReplaceAll(slot.Detail, "\n", " | ")
+		rows = append(rows, []string{string(slot.State), kind, fmt.Sprintf("%.8s", slot.Commit), size, detail})
+	}
+	return table(rows) + "\n" + summary
 }
 
 func (a *app) poolFill() *cobra.Command {
@@ -23,6 +58,10 @@ func (a *app) poolFill() *cobra.Command {
 			n, err := strconv.Atoi(args[0])
 			if err != nil {
 				return server.Refusal("usage", args[0]+" is not a number", "Try `coppice pool fill 2`.")
+			}
+			// This spares the user a checkout in which the first hook would be refused.
+			if err := project.CheckHooks(hooks.Warm); err != nil && n > 0 {
+				return err
 			}
 			if err := project.FillPool(ctx, n); err != nil {
 				return err

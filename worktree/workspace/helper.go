@@ -2,19 +2,14 @@ package workspace
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/helper"
-	"github.com/coppice/coppice/internal/jsonc"
-	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/roles/gate"
-	"github.com/coppice/coppice/worktree"
 )
 
 // ErrNoHelper is work that needs a process of its own, with no program to run.
@@ -63,42 +58,6 @@ func runJob(name string, args []string, jobs []Job) int {
 // absolute and outlives this process, also under `go run`.
 func (p *Project) HelperCommand(job string, args ...string) ([]string, error) {
 	return helper.Command(p.env, p.opts.Helper, job, args...)
-}
-
-// backgroundNiceness is the priority of the process that refills and sweeps.
-const backgroundNiceness = 10
-
-// maintain is the helper's job that refills the pool and empties the trash.
-func maintain(ctx context.Context, args []string) error {
-	var settings worktree.Config
-	if len(args) != 2 || json.Unmarshal([]byte(args[1]), &settings) != nil {
-		return fmt.Errorf("maintain takes a repository and its settings, not %q", args)
-	}
-	// Agents come first, and so does the command that started this.
-	_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, backgroundNiceness)
-	repo, err := worktree.Open(ctx, args[0], &worktree.Options{Config: settings})
-	if err != nil {
-		return err
-	}
-	return repo.Maintain(ctx)
-}
-
-// maintainInBackground starts that job, and does not wait for it.
-func (p *Project) maintainInBackground(ctx context.Context) error {
-	settings := p.trustedWorktreeConfig()
-	argv, err := p.HelperCommand("maintain", p.Root(), string(jsonc.Marshal(settings)))
-	if err != nil {
-		return err
-	}
-	log, err := os.OpenFile(filepath.Join(p.StateDir(), "maintain.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd := proc.Command(context.WithoutCancel(ctx), "/", p.userEnv.With(proc.Shared), argv[0], argv[1:]...)
-	cmd.Stderr = log
-	_, err = proc.Detach(cmd)
-	return err
 }
 
 // StablePath returns an absolute path to a helper program that outlives this

@@ -18,7 +18,8 @@ import (
 	"github.com/coppice/coppice/worktree"
 )
 
-// starter is a new settings file. Its verbs are all the servers, and the minimal ones.
+// starter is a new settings file. Its verbs are all the servers, the minimal ones,
+// and the lines that propose warm hooks.
 const starter = `// Coppice's settings. Every section is optional.
 {
   "worktree": {
@@ -39,14 +40,15 @@ const starter = `// Coppice's settings. Every section is optional.
   },
   "hooks": {
     // Hooks run only once "coppice trust" has approved them.
-    // "post_create": [{"run": "npm ci"}],
+    // A warm hook installs dependencies, ahead of time if there is a pool.
+%[3]s    // "post_create": [{"run": "echo PORT={{port}} >>.env"}],
     // "pre_merge": [{"run": "npm test"}],
   },
 }
 `
 
-// Init writes a commented .coppice.json for the servers that it finds, and
-// returns its path. It never replaces one.
+// Init writes a commented .coppice.json for the servers and the lock files
+// that it finds, and returns its path. It never replaces one.
 func (p *Project) Init(ctx context.Context) (string, error) {
 	found, err := mcpcfg.Discover(ctx, p.mainCheckout(), &mcpcfg.DiscoverOptions{Env: p.userEnv})
 	if err != nil {
@@ -71,6 +73,6 @@ func (p *Project) Init(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal))
+	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal), proposeWarmHooks(p.mainCheckout()))
 	return path, errors.Join(err, file.Close())
 }

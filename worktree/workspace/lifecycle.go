@@ -24,9 +24,13 @@ func (p *Project) steps() worktree.Steps {
 					return err
 				}
 			}
+			if err := p.CheckHooks(hooks.Warm); err != nil {
+				return err
+			}
 			wt.Untrusted = false // These hooks run in the main checkout, not in the stranger's code.
 			return p.stepBefore(hooks.PreCreate, hooks.PostCreate)(ctx, wt, dir, report)
 		},
+		Warm: p.warmSteps(),
 		Prepare: func(ctx context.Context, wt worktree.Worktree, _ string, report *worktree.Report) error {
 			return p.provision(ctx, wt, provision.Options{}, report)
 		},

@@ -163,7 +163,9 @@ func (p *Project) ConfigFile() string { return p.file }
 func (p *Project) Options() Options { return p.opts }
 
 // mainCheckout is the main checkout, or the root of a bare layout that has none.
-func (p *Project) mainCheckout() string {
-	repo, _ := layout.Find(p.Root())
-	return cmp.Or(repo.Main(), p.Root())
+func (p *Project) mainCheckout() string { return mainCheckoutOf(p.Root()) }
+
+func mainCheckoutOf(root string) string {
+	repo, _ := layout.Find(root)
+	return cmp.Or(repo.Main(), root)
 }
