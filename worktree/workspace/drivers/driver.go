@@ -92,6 +92,9 @@ type Request struct {
 	// Gate is the command to run before each MCP call, with the call as JSON on
 	// its input. Status 2 blocks the call. Nil means that nothing is restricted.
 	Gate []string
+	// Sandbox, if set, confines the agent's commands. An unattended agent may then run
+	// any command.
+	Sandbox *Sandbox
 }
 
 // Invocation is how to start a client.
