@@ -32,7 +32,22 @@ func (r *Repo) isValidBranchName(ctx context.Context, branch string) (bool, erro
 	if len(branch) > maxBranchName || strings.ContainsRune(branch, 0) {
 		return false, nil
 	}
+	if isPlainName(branch) {
+		return true, nil // This spares most creates a process.
+	}
 	return r.git().Test(ctx, "check-ref-format", headsPrefix+branch)
+}
+
+// isPlainName reports whether a name is only words with a slash between them. None of
+// git's rules is against such a name.
+func isPlainName(branch string) bool {
+	const wordCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	for word := range strings.SplitSeq(branch, "/") {
+		if word == "" || strings.Trim(word, wordCharacters) != "" {
+			return false
+		}
+	}
+	return true
 }
 
 // deleteBranch deletes a branch, and its config, if it is still at commit.

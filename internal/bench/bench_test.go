@@ -44,7 +44,7 @@ func largeRig(b *testing.B) *rig {
 	for _, dir := range []string{"src", "test"} {
 		Check(b, os.CopyFS(filepath.Join(r.root, dir), os.DirFS(filepath.Join(goroot, dir))))
 	}
-	r.Sh(r.root, "git add -f src test; git commit -qm Go; git gc -q")
+	r.Sh(r.root, "git add -f src test; git -c gc.auto=0 -c maintenance.auto=false commit -qm Go; git gc -q")
 	b.ReportMetric(float64(strings.Count(r.Git(r.root, "ls-files"), "\n")+1), "files")
 	return r
 }
@@ -85,6 +85,12 @@ func BenchmarkColdCreateAndRemove(b *testing.B) {
 		plain, ours := fmt.Sprint("git-", i), fmt.Sprint("ours-", i)
 		t.take("git-add", func() { r.Git(r.root, "worktree", "add", "-q", "-b", plain, r.Path(plain)) })
 		t.take("create", func() { r.cli("create", ours) })
+		// Git hashes every file again that is as new as the index.
+		fresh := fmt.Sprint("fresh-", i)
+		r.cli("create", fresh)
+		t.take("remove-fresh", func() { r.cli("remove", fresh) })
+		r.settle()
+		r.cli("trash", "purge", fresh)
 		// An agent's worktree is removed after its files have aged, and git has looked at them.
 		time.Sleep(time.Second)
 		r.Git(r.Path(plain), "status")
@@ -97,6 +103,7 @@ func BenchmarkColdCreateAndRemove(b *testing.B) {
 	t.report(b)
 	b.ReportMetric(t.median("create")/t.median("git-add"), "create/git")
 	b.ReportMetric(t.median("remove")/t.median("git-remove"), "remove/git")
+	b.ReportMetric(t.median("remove-fresh")/t.median("git-remove"), "remove-fresh/git")
 }
 
 func BenchmarkWarmCreate(b *testing.B) {

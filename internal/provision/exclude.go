@@ -62,6 +62,16 @@ func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error)
 	return private, nil
 }
 
+// askAheadWhatIsIgnored runs beside the inventory. Where the main checkout has local
+// settings, each of the two has git load a whole index, which is the slowest part of a
+// create from the pool.
+func (s *syncer) askAheadWhatIsIgnored(ctx context.Context) {
+	if state.Exists(filepath.Join(s.Main, claudesettings.LocalFile)) {
+		// After a failure makePrivate asks again, and reports it.
+		s.ignored, _ = s.Git.In(s.wt.Path).Ignored(ctx, []string{claudeFile, claudesettings.LocalFile})
+	}
+}
+
 func (s *syncer) noteExcluded(name string) {
 	if s.excludes(name) {
 		note := fmt.Sprintf("%s is kept out of git by %s, which all worktrees share", name, s.excludeFile())

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
@@ -77,7 +78,10 @@ func (p Parent) Sync(ctx context.Context, wt worktree.Worktree, opts Options, re
 	if err != nil && !errors.Is(err, state.ErrDamaged) { // The inventory warns of that.
 		return err
 	}
+	var lookAhead sync.WaitGroup
+	lookAhead.Go(func() { s.askAheadWhatIsIgnored(ctx) })
 	s.found, err = p.Inventory(ctx, wt)
+	lookAhead.Wait()
 	if err != nil {
 		return err
 	}
