@@ -293,12 +293,11 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	c := &pendingCreate{config: m.config, mainDir: r.mainDir()}
 	c.Commit = result
 	c.Untrusted = m.source.Untrusted
-	// It goes in the folder where worktrees go. Any branch name finds that.
-	sibling, err := r.usualPath("merge")
+	dir, err := r.placesDir()
 	if err != nil {
 		return err
 	}
-	c.Path = filepath.Join(filepath.Dir(sibling), fmt.Sprintf("coppice-merge-%s", state.NewID()))
+	c.Path = filepath.Join(dir, fmt.Sprintf("coppice-merge-%s", state.NewID()))
 	c.job = job{Kind: jobCreate, Path: c.Path, Parent: highestMissingDir(filepath.Dir(c.Path))}
 	if err := r.withLock(ctx, func() error { return r.beginScratchJob(ctx, m, &c.job) }); err != nil {
 		return err

@@ -96,9 +96,9 @@ func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int, inBackground b
 		return err
 	}
 	hasWarmSteps := len(r.aheadOfTime()) > 0
-	// Only a caller who asks drops warm slots for want of steps. The background may
-	// just have been started without its hooks.
-	if atMost == 0 || !hasWarmSteps && !inBackground {
+	// Warm slots are dropped for want of steps only if a caller asks, and has none at
+	// all. Otherwise the steps may merely be switched off for now.
+	if atMost == 0 || len(r.opts.Steps.Warm) == 0 && !inBackground {
 		if err := r.newWarmFill(config, "", false).run(ctx, 0, 0); err != nil {
 			return err
 		}

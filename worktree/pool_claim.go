@@ -76,7 +76,8 @@ type slotDiff struct {
 	files      []string
 	// onlyFiles means that no submodule changes, and that no file becomes a
 	// folder or the reverse.
-	onlyFiles bool
+	onlyFiles        bool
+	changesSubmodule bool
 }
 
 // changesAttributes reports whether a .gitattributes file differs. That could
@@ -99,6 +100,7 @@ func (r *Repo) diffSlot(ctx context.Context, slotCommit, wanted string) (slotDif
 		diff.files = append(diff.files, c.file)
 		if isSubmodule(c.before) || isSubmodule(c.after) {
 			diff.onlyFiles = false
+			diff.changesSubmodule = true
 		}
 	}
 	if swapsFileAndFolder(diff.files) {

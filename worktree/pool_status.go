@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"strings"
 
 	"github.com/coppice/coppice/internal/state"
 )
@@ -98,9 +99,16 @@ func (f fitter) describeWarm(ctx context.Context, s warmSlot) Slot {
 	case len(steps) == 0:
 		described.State = SlotStale
 		described.Detail = "no warm step is in force"
+	case s.Repo != "" && s.Repo != f.Root():
+		described.State = SlotStale
+		described.Detail = "it was made for the repository at " + s.Repo
 	case good < len(steps):
 		described.State = SlotStale
 		described.Detail = "`" + steps[good].Name + "` has to run again"
+	default:
+		for _, result := range s.Results {
+			described.Detail = cmp.Or(described.Detail, strings.Join(result.Warnings, "; "))
+		}
 	}
 	return described
 }
@@ -122,8 +130,8 @@ func (f fitter) describePlain(ctx context.Context, dir string) Slot {
 
 func whyNotCopied(template warmSlot) string {
 	for _, result := range template.Results {
-		if result.EditedTracked {
-			return "it cannot be copied, since a step edits tracked files"
+		if result.EditedTracked != "" {
+			return "it cannot be copied, since a step edits the tracked file " + result.EditedTracked
 		}
 		if result.Uncopyable != "" {
 			return "it cannot be copied in full, since " + result.Uncopyable + " records its path"

@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
@@ -66,9 +65,17 @@ type warmResult struct {
 	Digest string `json:"digest"`
 	// Added are the topmost paths that the step made.
 	Added []string `json:"added,omitempty"`
-	// EditedTracked means that it changed a tracked file too. Its tree is then good
+	// EditedTracked names a tracked file that it changed too. Its tree is then good
 	// only as it stands, for its own commit.
-	EditedTracked bool `json:"editedTracked,omitempty"`
+	EditedTracked string `json:"editedTracked,omitempty"`
+	// EditedEarlier means that it changed or deleted what an earlier step made, as a
+	// patch does. Deleting Added would not take that back.
+	EditedEarlier bool `json:"editedEarlier,omitempty"`
+	// BuiltOn holds a digest of each included file that it changed, such as .env, as
+	// the main checkout had it then.
+	BuiltOn map[string]string `json:"builtOn,omitempty"`
+	// Warnings are repeated to whoever gets the result.
+	Warnings []string `json:"warnings,omitempty"`
 	// Mentions are the files and links that hold the tree's path, and that a copy must
 	// rewrite. Uncopyable names one that cannot be rewritten. Only the template has them.
 	Mentions   []string `json:"mentions,omitempty"`
@@ -92,20 +99,33 @@ func addedBy(results []warmResult) (paths []string) {
 func (r *Repo) stillGood(results []warmResult, changed []string) int {
 	steps := r.aheadOfTime()
 	good := 0
-	for good < min(len(results), len(steps)) && results[good].holdsFor(steps[good], changed) {
+	for good < min(len(results), len(steps)) && r.holds(results[good], steps[good], changed) {
 		good++
 	}
 	// An edit of a tracked file can be neither taken back nor carried to another commit.
-	editedTracked := slices.ContainsFunc(results, func(result warmResult) bool { return result.EditedTracked })
+	editedTracked := slices.ContainsFunc(results, func(result warmResult) bool { return result.EditedTracked != "" })
 	if editedTracked && (len(changed) > 0 || good < len(results)) {
 		return 0
 	}
-	return good
+	return separable(results, good)
 }
 
-func (result warmResult) holdsFor(step WarmStep, changed []string) bool {
+// separable returns n if the first n of results can be had without the others, else 0.
+func separable(results []warmResult, n int) int {
+	if slices.ContainsFunc(results[n:], func(result warmResult) bool { return result.EditedEarlier }) {
+		return 0
+	}
+	return n
+}
+
+func (r *Repo) holds(result warmResult, step WarmStep, changed []string) bool {
 	if result.Digest != step.digest() {
 		return false
+	}
+	for file, digest := range result.BuiltOn {
+		if digestOfFile(filepath.Join(r.mainDir(), file)) != digest {
+			return false
+		}
 	}
 	for _, file := range changed {
 		// The commit may have begun to track something where the step put its own.
@@ -115,59 +135,4 @@ func (result warmResult) holdsFor(step WarmStep, changed []string) bool {
 		}
 	}
 	return true
-}
-
-// warmUp runs the steps that a new worktree still lacks, and stores what it has.
-func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) error {
-	steps := r.opts.Steps.Warm
-	c.Warm = len(c.warmth.Results) == len(steps)
-	if !c.Warm {
-		c.warmth.MadeAt = c.Path
-		err := r.runWarmSteps(ctx, c.anonymous(), steps, included, &c.warmth, &c.Report)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err != nil {
-			c.warnf("%v", err)
-		}
-	}
-	if len(steps) == 0 {
-		return nil
-	}
-	return warmthFormat.Write(warmthPath(c.gitDir), c.warmth)
-}
-
-// runWarmSteps runs those of steps that w has no result for, and adds their results.
-// It stops at the first failure. included are the copies of the main checkout's
-// files: one that a step changes counts as made by that step.
-func (r *Repo) runWarmSteps(ctx context.Context, tree Worktree, steps []WarmStep, included []string, w *warmth, report *Report) error {
-	pending := steps[len(w.Results):]
-	if len(pending) == 0 {
-		return nil
-	}
-	tracked, err := r.inWorktree(tree.Path, tree.gitDir).Records(ctx, "ls-files", "-z")
-	if err != nil {
-		return err
-	}
-	before := listFiles(tree.Path)
-	for _, step := range pending {
-		for _, input := range step.Inputs {
-			if !slices.ContainsFunc(tracked, func(file string) bool { return glob.Match(input, file) }) {
-				report.warnf("the input %q of `%s` matches no tracked file", input, step.Name)
-			}
-		}
-		progress(ctx, "warming: "+step.Name)
-		if err := step.Run.run(ctx, tree, tree.Path, report); err != nil {
-			return err
-		}
-		after := listFiles(tree.Path)
-		result := warmResult{Digest: step.digest(), Added: after.addedSince(before, included)}
-		result.EditedTracked = slices.ContainsFunc(tracked, func(file string) bool { return after.differs(before, file) })
-		if err := after.breakHardLinks(tree.Path, result.Added); err != nil {
-			return err
-		}
-		w.Results = append(w.Results, result)
-		before = after
-	}
-	return nil
 }

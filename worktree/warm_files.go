@@ -3,6 +3,8 @@ package worktree
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -53,7 +55,66 @@ func listFiles(top string) fileList {
 	return files
 }
 
-func (files fileList) differs(before fileList, path string) bool { return files[path] != before[path] }
+// differs is false for a file that has only got another name, as pnpm gives to those of
+// a local package.
+func (files fileList) differs(before fileList, path string) bool {
+	now, then := files[path], before[path]
+	now.isHardLink = then.isHardLink
+	return now != then
+}
+
+// firstChanged returns one of paths that was edited or deleted, or "".
+func (files fileList) firstChanged(before fileList, paths []string) string {
+	for _, path := range paths {
+		if files.differs(before, path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// below returns roots and all that is in them.
+func (files fileList) below(roots []string) (paths []string) {
+	for path := range files {
+		if enclosingIn(roots, path) != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// present returns those of paths that exist.
+func (files fileList) present(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		_, exists := files[path]
+		return !exists
+	})
+}
+
+// digests returns one for each of paths that is a file, and none for a folder.
+func (files fileList) digests(top string, paths []string) map[string]string {
+	digests := map[string]string{}
+	for _, path := range files.present(paths) {
+		if files[path].mode.IsRegular() {
+			digests[path] = digestOfFile(filepath.Join(top, path))
+		}
+	}
+	return digests
+}
+
+// digestOfFile is empty for a file that cannot be read.
+func digestOfFile(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, file); err != nil {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
 
 // addedSince returns the topmost paths that are new. It counts as new any of whole
 // in which something has changed.

@@ -60,9 +60,16 @@ func (f *warmFill) isFresh(ctx context.Context, s warmSlot) bool {
 	return steps > 0 && len(s.Results) == steps && f.fitter.fit(ctx, s).good == steps
 }
 
-// isFreshSlot also looks for the tree, which someone may have deleted.
+// isFreshSlot also looks at the tree, which someone may have deleted or edited.
 func (f *warmFill) isFreshSlot(ctx context.Context, s warmSlot) bool {
-	return state.Exists(s.Place) && f.isFresh(ctx, s)
+	if !state.Exists(s.Place) || !f.isFresh(ctx, s) {
+		return false
+	}
+	if slices.ContainsFunc(s.Results, func(result warmResult) bool { return result.EditedTracked != "" }) {
+		return true // A step's edits cannot be told from a person's.
+	}
+	run := f.inWorktree(s.Place, filepath.Join(s.dir, "git"))
+	return run.Run(ctx, "diff", "--quiet", "--no-ext-diff", "--ignore-submodules") == nil
 }
 
 // run leaves a fresh template, and from atLeast to atMost fresh slots.
@@ -159,8 +166,9 @@ func (f *warmFill) make(ctx context.Context, publish func(context.Context, warmS
 		return err
 	}
 	crash.Point("slot checked out")
+	shared := f.readSharedFiles(ctx)
 	s.Results, err = f.warm(ctx, tree)
-	if err != nil {
+	if err := fault.Join(err, f.takeBackMentions(context.WithoutCancel(ctx), shared, s)); err != nil {
 		return err
 	}
 	crash.Point("slot warmed")

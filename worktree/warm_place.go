@@ -84,6 +84,9 @@ func (r *Repo) pointAlias(gitDir, top string) error {
 	if !isPlace(w.Alias) {
 		return nil
 	}
+	if err := setAsideUnlessLink(w.Alias, gitDir); err != nil {
+		return err
+	}
 	if err := r.dropPlace(w.Alias); err != nil || top == "" {
 		return err
 	}
@@ -91,6 +94,32 @@ func (r *Repo) pointAlias(gitDir, top string) error {
 		return err
 	}
 	return linkPlace(w.Alias, top)
+}
+
+// setAsideUnlessLink keeps what was saved at an alias while no link was there, as by an
+// editor that still had a file open under that path. It stays beside the worktrees.
+func setAsideUnlessLink(alias, gitDir string) error {
+	info, err := os.Lstat(alias)
+	if err != nil || info.Mode()&os.ModeSymlink != 0 {
+		return nil //nolint:nilerr // Nothing is there.
+	}
+	return os.Rename(alias, filepath.Join(filepath.Dir(alias), filepath.Base(gitDir)+"-saved-"+state.NewID()))
+}
+
+// followMovedWorktrees mends the aliases of worktrees that git has moved, before
+// another worktree can take the path that they lead to.
+func (r *Repo) followMovedWorktrees() (err error) {
+	if !state.Exists(r.statePath("pool", "places")) {
+		return nil
+	}
+	for top, gitDir := range r.location.Load().Linked() {
+		w, _ := warmthFormat.Read(warmthPath(gitDir)) // Most worktrees have no alias.
+		target, linkErr := os.Readlink(w.Alias)
+		if linkErr == nil && filepath.Join(filepath.Dir(w.Alias), target) != top && layout.GitDirOf(top) == gitDir {
+			err = errors.Join(err, r.pointAlias(gitDir, top))
+		}
+	}
+	return err
 }
 
 // linkPlace makes a relative link, which survives a move of the folder around both.

@@ -83,7 +83,8 @@ func (f fitter) fit(ctx context.Context, s warmSlot) fit {
 		}
 		f.diffs[s.Commit] = diff
 	}
-	if diff.changesAttributes() {
+	// Which of a submodule's files differ is not known, so any may be an input.
+	if diff.changesAttributes() || diff.changesSubmodule {
 		return fit{slot: s}
 	}
 	return fit{slot: s, diff: diff, good: f.stillGood(s.Results, diff.files)}
@@ -166,9 +167,9 @@ func (r *Repo) copyFromTemplate(ctx context.Context, config gitConfig, tree Work
 	}
 	template := templates[0]
 	good := r.fitterFor(config, tree.Commit).fit(ctx, template).good
-	cannotCopy := func(result warmResult) bool { return result.EditedTracked || result.Uncopyable != "" }
+	cannotCopy := func(result warmResult) bool { return result.EditedTracked != "" || result.Uncopyable != "" }
 	if first := slices.IndexFunc(template.Results, cannotCopy); first >= 0 {
-		good = min(good, first)
+		good = separable(template.Results, min(good, first))
 	}
 	// Only the name is replaced in a copy, so both places must be in one folder.
 	if good == 0 || ownPlace != "" && filepath.Dir(ownPlace) != filepath.Dir(template.Place) {

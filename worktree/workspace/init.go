@@ -73,6 +73,6 @@ func (p *Project) Init(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal), proposeWarmHooks(p.mainCheckout()))
+	_, err = fmt.Fprintf(file, starter, jsonc.Marshal(names), jsonc.Marshal(minimal), proposeWarmHooks(ctx, p.git, p.mainCheckout()))
 	return path, errors.Join(err, file.Close())
 }

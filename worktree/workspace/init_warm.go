@@ -1,11 +1,18 @@
 package workspace
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -32,7 +39,7 @@ var installers = []installer{
 
 // proposeWarmHooks returns commented lines for the starter file. Live hooks would make
 // the next create refuse until they were trusted.
-func proposeWarmHooks(main string) string {
+func proposeWarmHooks(ctx context.Context, run git.Runner, main string) string {
 	var lines strings.Builder
 	made := map[string]bool{}
 	for _, i := range installers {
@@ -47,10 +54,34 @@ func proposeWarmHooks(main string) string {
 			}
 		}
 		hook.Inputs = append(hook.Inputs, i.lockFile)
+		if i.folder == "node_modules" && installReadsSource(ctx, run, main) {
+			hook.Inputs = nil
+			lines.WriteString("    //   // The install builds or copies your own source, so it has no inputs. List that source to narrow it.\n")
+		}
 		fmt.Fprintf(&lines, "    //   %s,\n", jsonc.Marshal(hook))
 	}
 	if lines.Len() == 0 {
 		return `    // "warm": [{"run": "make deps", "inputs": ["Makefile"]}],` + "\n"
 	}
 	return `    // "warm": [` + "\n" + lines.String() + "    // ],\n"
+}
+
+// installReadsSource reports whether a tracked package.json runs a script at install,
+// or depends on a local folder. The lock file then does not tell when the result is stale.
+func installReadsSource(ctx context.Context, run git.Runner, main string) bool {
+	// These only set up git's hooks, or apply the folder of patches.
+	harmless := []string{"", "husky", "husky install", "simple-git-hooks", "lefthook install", "patch-package"}
+	manifests, _ := run.In(main).Records(ctx, "ls-files", "-z", "--", ":(glob)**/package.json")
+	for _, manifest := range manifests {
+		content, _ := os.ReadFile(filepath.Join(main, manifest)) // A missing one runs nothing.
+		for _, script := range []string{"preinstall", "install", "postinstall", "prepare"} {
+			if !slices.Contains(harmless, gjson.GetBytes(content, "scripts."+script).Str) {
+				return true
+			}
+		}
+		if bytes.Contains(content, []byte(`"file:`)) {
+			return true
+		}
+	}
+	return false
 }

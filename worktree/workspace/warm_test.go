@@ -3,6 +3,7 @@ package workspace_test
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/coppice/coppice/hooks"
@@ -72,4 +73,15 @@ func TestInitProposesAWarmHookForEachLockFile(t *testing.T) {
 	proposed := f.project().Config().Hooks[hooks.Warm]
 	Equal(t, proposed[0], hooks.Hook{Run: "npm ci", Inputs: []string{"package.json", "package-lock.json"}})
 	Contains(t, proposed[1].Run, "python3 -m venv")
+}
+
+func TestInitProposesNoInputsWhereTheInstallBuildsTheSource(t *testing.T) {
+	for script, wantInputs := range map[string]bool{"husky": true, "tsc": false} {
+		t.Run(script, func(t *testing.T) {
+			f := newFixture(t)
+			f.Commit(f.root, "package-lock.json", "{}")
+			f.Commit(f.root, "lib/package.json", `{"scripts": {"prepare": "`+script+`"}}`)
+			Equal(t, strings.Contains(f.Read(Must(f.project().Init(t.Context()))), `"inputs"`), wantInputs)
+		})
+	}
 }
