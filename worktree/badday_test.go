@@ -137,3 +137,12 @@ func TestWorkInACreateThatWasKilledBeforeItsCheckoutGoesToTheTrash(t *testing.T)
 	f.Write(f.Path("app.worktrees/a/notes"), "mine")
 	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "notes"), "mine")
 }
+
+func TestALockThatAKilledGitLeftDoesNotStopARestore(t *testing.T) {
+	f := newFixture(t)
+	dir := f.create("a")
+	f.Sh(dir, `echo work >notes; touch "$(git rev-parse --git-path index.lock)"`)
+	Must(f.Remove(t.Context(), "a", &worktree.RemoveOptions{Force: true}))
+	restored := Must(f.Restore(t.Context(), "a", nil))
+	Equal(t, f.Sh(restored.Path, "git add notes; git status -s"), "A  notes")
+}

@@ -28,6 +28,10 @@ func (r *Repo) makeWhole(ctx context.Context, entry *trashEntry, report *Report)
 	case entry.Problem != "":
 		report.warnf("%s; the entry was rebuilt from its files", entry.Problem)
 	}
+	// Only the holder of the trash's lock runs git here, so this lock is a killed one's.
+	if err := os.RemoveAll(filepath.Join(entry.gitDir(), "index.lock")); err != nil {
+		return err
+	}
 	if err := r.forgetPrunedTrees(ctx, *entry); err != nil {
 		return err
 	}
