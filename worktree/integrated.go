@@ -19,6 +19,24 @@ type bases struct {
 	own map[string][]base
 	// config is git's.
 	config gitConfig
+	// knownAncestors are some of the commits that the project's base has. It may be nil.
+	knownAncestors map[string]bool
+}
+
+// noteMergedBranches fills in knownAncestors with one walk of the history. Asking about
+// each branch in turn would walk it once for each.
+func (r *Repo) noteMergedBranches(ctx context.Context, all *bases) error {
+	all.knownAncestors = map[string]bool{}
+	for _, b := range all.usual {
+		tips, err := r.git().Output(ctx, "for-each-ref", "--format=%(objectname)", "--merged="+b.commit, headsPrefix)
+		if err != nil {
+			return err
+		}
+		for tip := range strings.FieldsSeq(tips) {
+			all.knownAncestors[tip] = true
+		}
+	}
+	return nil
 }
 
 // readBases resolves the project's base and those of these worktrees.
@@ -112,6 +130,9 @@ func (r *Repo) checkIntegrated(ctx context.Context, wt Worktree, all bases) erro
 	tip := wt.Commit
 	if wt.Detached {
 		tip = headsPrefix + wt.Branch // In a rebase or a bisect, HEAD is not where the branch is.
+	}
+	if all.knownAncestors[tip] {
+		return nil
 	}
 	// Only a branch keeps the work: a worktree's starting commit may be held by nothing else.
 	targets := slices.DeleteFunc(slices.Clone(all.otherThanUsual(wt)), func(b base) bool { return b.branch == "" })

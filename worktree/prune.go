@@ -35,8 +35,18 @@ func (r *Repo) Prune(ctx context.Context, opts *PruneOptions) (pruned []Removed,
 		return nil, err
 	}
 	p := &pruner{Repo: r, snap: snap}
-	p.readBases = sync.OnceValues(func() (bases, error) { return r.readBases(ctx, snap.all...) })
+	p.readBases = sync.OnceValues(func() (bases, error) {
+		all, err := r.readBases(ctx, snap.all...)
+		if err != nil {
+			return all, err
+		}
+		err = r.noteMergedBranches(ctx, &all)
+		return all, err
+	})
 	finished, failures := p.findFinished(ctx)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 
 	for _, wt := range finished {
 		if !opts.Apply {
@@ -45,6 +55,9 @@ func (r *Repo) Prune(ctx context.Context, opts *PruneOptions) (pruned []Removed,
 		}
 		decide := func(string) (removal, error) { return p.planAfresh(ctx, wt) }
 		removed, err := r.carryOutRemoval(ctx, wt.Path, RemoveOptions{DeleteBranch: opts.DeleteBranches}, decide)
+		if err != nil && ctx.Err() != nil {
+			return pruned, ctx.Err()
+		}
 		if err != nil {
 			failures = append(failures, err)
 			continue
@@ -89,7 +102,7 @@ func (p *pruner) findFinished(ctx context.Context) (finished []Worktree, failure
 			finished = append(finished, wt)
 		}
 	}
-	return finished, append(failures, ctx.Err())
+	return finished, failures
 }
 
 func (p *pruner) isFinished(ctx context.Context, wt Worktree) (bool, error) {
