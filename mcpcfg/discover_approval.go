@@ -41,10 +41,11 @@ func (d *discovery) markDisabled(settings claudeSettings) {
 	}
 	for i := range d.Servers {
 		s := &d.Servers[i]
-		isRejected := s.Source.inProjectFile() && slices.Contains(d.Rejected, s.Name)
+		// So far only the servers that came with the repository are unapproved.
+		isRejected := !s.Approved && slices.Contains(d.Rejected, s.QualifiedName())
 		if isRejected || slices.Contains(turnedOff, s.QualifiedName()) {
 			s.Disabled = true
-			d.Rejected = append(d.Rejected, s.Name)
+			d.Rejected = append(d.Rejected, s.QualifiedName())
 		}
 	}
 	slices.Sort(d.Rejected)
@@ -87,8 +88,14 @@ func (d *discovery) markApproved(files []gjson.Result) {
 	}
 	for i := range d.Servers {
 		s := &d.Servers[i]
-		if s.Source == SourceProject {
-			s.Approved = approveAll || slices.Contains(approved, s.Name)
+		isProjectsPlugin := s.Source == SourcePlugin && !s.Approved
+		if s.Source == SourceProject || isProjectsPlugin {
+			s.Approved = approveAll || slices.Contains(approved, s.QualifiedName())
+		}
+		if isProjectsPlugin && !s.Approved && s.Usable() {
+			// Only Claude Code's own dialog approves these, so the usual advice is wrong.
+			s.Invalid = "you have not approved it; run `claude` in " + d.mainCheckout + " and approve it when asked"
+			d.warnf("the server %s was skipped: %s", s.QualifiedName(), s.Invalid)
 		}
 	}
 }

@@ -31,13 +31,15 @@ func (c Clash) String() string {
 
 // Merge picks one server for each name, sorted by name. It passes over those
 // that are disabled or invalid, and reads no file. Within one source, the
-// earlier server wins.
+// earlier server wins. A plugin's server that shares its name with a different
+// one is kept, as in Claude Code, and its Name becomes its [Server.QualifiedName].
 func Merge(servers []Server, opts *MergeOptions) (merged []Server, clashes []Clash) {
 	order := []Source{SourceWorktree, SourceProject, SourceLocal, SourceUser, SourcePlugin, SourceSettings}
 	if opts != nil && opts.ClientOrder {
 		order = []Source{SourceLocal, SourceWorktree, SourceProject, SourceUser, SourcePlugin, SourceSettings}
 	}
 	ranked := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Usable() })
+	ranked = qualifySharedNames(ranked)
 	// This puts the servers of one name together, with the winner first.
 	slices.SortStableFunc(ranked, func(a, b Server) int {
 		if a.Name != b.Name {
@@ -62,4 +64,25 @@ func Merge(servers []Server, opts *MergeOptions) (merged []Server, clashes []Cla
 		}
 	}
 	return merged, clashes
+}
+
+// qualifySharedNames gives its long name to each plugin's server whose plain name
+// is also that of a server that runs something else.
+func qualifySharedNames(servers []Server) []Server {
+	renamed := slices.Clone(servers)
+	for i, s := range servers {
+		if s.Plugin == "" {
+			continue
+		}
+		isNamesake := func(other Server) bool { return other.Name == s.Name && !runsTheSame(other, s) }
+		if slices.ContainsFunc(servers, isNamesake) {
+			renamed[i].Name = s.QualifiedName()
+		}
+	}
+	return renamed
+}
+
+// runsTheSame is how Claude Code tells that a plugin's server is a duplicate.
+func runsTheSame(a, b Server) bool {
+	return a.Command == b.Command && slices.Equal(a.Args, b.Args) && a.URL == b.URL
 }

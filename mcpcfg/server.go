@@ -1,6 +1,7 @@
 package mcpcfg
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -79,6 +80,9 @@ type Server struct {
 	// Plugin is the plugin's id, as in name@marketplace.
 	Plugin string `json:"plugin,omitempty"`
 
+	// pluginName is the name in the plugin's manifest, which Claude Code prefers
+	// to the one in its id.
+	pluginName string
 	// deniedGlobs are the globs by which an opencode file denies tools. They
 	// stand outside the entry, and DeniedTools can hold only exact names.
 	deniedGlobs []string
@@ -114,7 +118,8 @@ func (s Server) QualifiedName() string {
 		return s.Name
 	}
 	plugin, _, _ := strings.Cut(s.Plugin, "@")
-	return "plugin:" + plugin + ":" + s.Name
+	prefix := "plugin:" + cmp.Or(s.pluginName, plugin) + ":"
+	return prefix + strings.TrimPrefix(s.Name, prefix) // [Merge] may have qualified it.
 }
 
 // Fingerprint is equal for servers whose whole definitions are, whatever their

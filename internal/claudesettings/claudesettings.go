@@ -23,7 +23,8 @@ const LocalFile = ".claude/settings.local.json"
 func Deny(servers []mcpcfg.Server, isDenied func(mcpcfg.Server) bool) (settings jsonc.Additions) {
 	neededPlugins := map[string]bool{}
 	for _, server := range servers {
-		if !isDenied(server) {
+		// A server that cannot start is no reason to lose its plugin's skills.
+		if !isDenied(server) || server.Invalid != "" {
 			neededPlugins[server.Plugin] = true
 		}
 	}
@@ -31,7 +32,7 @@ func Deny(servers []mcpcfg.Server, isDenied func(mcpcfg.Server) bool) (settings 
 		if !isDenied(server) {
 			continue
 		}
-		jsonc.Add(&settings, map[string]string{"serverName": server.QualifiedName()}, "deniedMcpServers")
+		DenyName(&settings, server.QualifiedName())
 		if server.Source == mcpcfg.SourceProject || server.Source == mcpcfg.SourceWorktree {
 			jsonc.Add(&settings, server.Name, "disabledMcpjsonServers")
 		}
@@ -40,6 +41,11 @@ func Deny(servers []mcpcfg.Server, isDenied func(mcpcfg.Server) bool) (settings 
 		}
 	}
 	return settings
+}
+
+// DenyName keeps the client from starting a server of that name, whatever its source.
+func DenyName(settings *jsonc.Additions, name string) {
+	jsonc.Add(settings, map[string]string{"serverName": name}, "deniedMcpServers")
 }
 
 // FromFlags merges the values of --settings flags, each a file or JSON. The
