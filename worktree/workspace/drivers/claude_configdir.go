@@ -4,13 +4,20 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
+	"runtime"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
+
+// usersClaudeDir returns the folder of the user's own settings.
+func (d *claudeDraft) usersClaudeDir() string {
+	return cmp.Or(d.userEnv().Get("CLAUDE_CONFIG_DIR"), filepath.Join(d.userEnv().Home(), ".claude"))
+}
 
 // copyConfigDir gives the client a config directory of its own, if one was asked
 // for. It links to the user's, but for a .claude.json with less in it.
@@ -21,7 +28,11 @@ func (d *claudeDraft) copyConfigDir() error {
 	private := filepath.Join(d.ConfigDir, "claude")
 	d.result.Env["CLAUDE_CONFIG_DIR"] = private
 
-	users := cmp.Or(d.userEnv().Get("CLAUDE_CONFIG_DIR"), filepath.Join(d.userEnv().Home(), ".claude"))
+	users := d.usersClaudeDir()
+	if losesKeychainLogin(runtime.GOOS, d.userEnv(), users) {
+		d.warnf("Claude Code keys its Keychain entry by the config directory, so in a private one it starts logged out: " +
+			"set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) or ANTHROPIC_API_KEY, or do without config_dir")
+	}
 	if err := linkEntries(users, private, ".claude.json", "backups"); err != nil {
 		return err
 	}
@@ -30,6 +41,30 @@ func (d *claudeDraft) copyConfigDir() error {
 		return err
 	}
 	return state.WriteFile(filepath.Join(private, ".claude.json"), d.filterState(usersState))
+}
+
+// claudeLoginVariables each give the client a login that needs no Keychain entry,
+// or, in the case of the last, key that entry by some other directory.
+var claudeLoginVariables = []string{
+	"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN",
+	"CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY",
+	"CLAUDE_SECURESTORAGE_CONFIG_DIR",
+}
+
+// losesKeychainLogin reports whether the user's only login is one in the macOS
+// Keychain, which no link from a private directory reaches.
+func losesKeychainLogin(goos string, env environ.Env, usersDir string) bool {
+	if goos != "darwin" || env.Get(claudeLoginVariables...) != "" {
+		return false
+	}
+	settings, _ := jsonc.Read(filepath.Join(usersDir, "settings.json")) // An unreadable file gives no login.
+	for _, name := range claudeLoginVariables {
+		if jsonc.Get(settings, "env", name).String() != "" {
+			return false
+		}
+	}
+	hasLoginFile := state.Exists(filepath.Join(usersDir, ".credentials.json"))
+	return !hasLoginFile && !settings.Get("apiKeyHelper").Exists()
 }
 
 // filterState keeps this project's entries and the role's servers. It serves for
