@@ -64,9 +64,6 @@ func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err e
 	// The client keeps only the last --settings, so the caller's go into ours.
 	callersSettings, otherArgs := takeFlag(d.Args, "--settings")
 	d.Args = otherArgs
-	if d.Gate != nil && hasFlag(d.Args, "--bare", "--mcp-config") {
-		d.warnf("--bare skips the gate, and --mcp-config starts servers outside the role")
-	}
 	d.settings, err = claudesettings.FromFlags(callersSettings)
 	if err != nil {
 		return Invocation{}, err
@@ -81,6 +78,7 @@ func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err e
 	if err != nil {
 		return Invocation{}, err
 	}
+	d.closeOtherSources(c.ManagedConfig)
 	d.addToolRules()
 	if err := d.allowUnattendedWork(); err != nil {
 		return Invocation{}, err
