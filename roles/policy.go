@@ -140,14 +140,17 @@ func ResolveGasTown(role string) string {
 	switch {
 	case len(parts) == 0:
 		// The role is empty or all slashes, and stays as it is.
-	case len(parts) == 1, parts[0] == "mayor":
+	case len(parts) == 1:
 		role = parts[0]
+	// A rig's own roles come first, since a rig may be named mayor or deacon.
+	case parts[1] == "witness", parts[1] == "refinery", parts[1] == "crew":
+		role = parts[1]
+	case parts[1] == "polecats":
+		role = "polecat"
 	case parts[0] == "deacon" && parts[1] == "dogs":
 		role = "dog"
 	case parts[0] == "deacon":
 		role = "deacon:" + parts[1]
-	case parts[1] == "witness", parts[1] == "refinery", parts[1] == "crew":
-		role = parts[1]
 	default:
 		role = "polecat"
 	}

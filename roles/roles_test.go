@@ -37,6 +37,8 @@ func TestGasTownRolesResolveByPosition(t *testing.T) {
 	for role, want := range map[string]string{
 		"mayor/": "mayor", "dog": "dog", "deacon/boot": "deacon:boot", "rig//witness": "witness", "rig/refinery/": "refinery",
 		"rig/polecats/mayor": "polecat", "x/crew/mayor": "crew", "rig/toast": "polecat", "rig/mayor": "polecat", "rig/polecats/a:test": "polecat:test",
+		"mayor/witness/": "witness", "mayor/refinery": "refinery", "mayor/crew/max": "crew", "mayor/polecats/a": "polecat", "mayor/toast": "polecat",
+		"deacon/witness": "witness", "deacon/crew/max": "crew", "deacon/polecats/a": "polecat", "deacon/dogs/rex": "dog",
 	} {
 		Equal(t, roles.ResolveGasTown(role), want)
 	}
