@@ -74,7 +74,7 @@ func explainServers(ctx context.Context, project Chooser, wt worktree.Worktree, 
 	var connections errgroup.Group
 	connections.SetLimit(maxConnections)
 	for i, declared := range found.Servers {
-		winner := findByName(given, declared.Name)
+		winner := winnerFor(declared, given)
 		all[i] = Server{
 			Name:     declared.Name,
 			Source:   declared.Source,
@@ -114,6 +114,15 @@ func findByName(servers []mcpcfg.Server, name string) mcpcfg.Server {
 		}
 	}
 	return mcpcfg.Server{}
+}
+
+// winnerFor returns the server that the agent gets under a declared one's name. A
+// plugin's server goes by its long name where another has its plain one.
+func winnerFor(declared mcpcfg.Server, given []mcpcfg.Server) mcpcfg.Server {
+	if winner := findByName(given, declared.QualifiedName()); winner.Name != "" {
+		return winner
+	}
+	return findByName(given, declared.Name)
 }
 
 // sameDefinition reports whether a and b say the same, in the same place.
