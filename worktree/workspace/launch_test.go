@@ -114,7 +114,7 @@ func TestAManagedConfigFallsBackToDenials(t *testing.T) {
 	l := Must(f.open(workspace.Options{ManagedConfig: f.Path("managed.json")}).Command(t.Context(), f.create("a", "").Worktree, &workspace.LaunchOptions{Role: "witness"}))
 	Lacks(t, l.String(), "mcp-config")
 	Contains(t, warnings(l.Report), "forbids strict mode")
-	Equal(t, texts(f.json(l.StateDir, "settings.json").Get("deniedMcpServers.#.serverName")), []string{"context7", "corp", "playwright"})
+	Equal(t, texts(f.json(l.StateDir, "settings.json").Get("deniedMcpServers.#.serverName")), []string{"claude-in-chrome", "computer-use", "context7", "corp", "playwright"})
 }
 
 func TestWhatIsMissingIsATypedErrorThatLeavesNoFiles(t *testing.T) {
