@@ -38,6 +38,8 @@ type Role struct {
 	Grantable []string `json:"grantable,omitempty"`
 	// PermissionMode is Claude Code's --permission-mode.
 	PermissionMode string `json:"permission_mode,omitempty"`
+	// Sandbox, if set, confines the agent's shell commands.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
 }
 
 // Tools filters one server's tools. Denied wins, and nil Allowed means all.

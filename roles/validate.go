@@ -51,6 +51,9 @@ func (v *validator) checkRole(name string, role Role) {
 	if role.PermissionMode != "" && !slices.Contains(permissionModes, role.PermissionMode) {
 		v.reportf("%s.permission_mode: %q is not one of %s", where, role.PermissionMode, strings.Join(permissionModes, ", "))
 	}
+	if role.Sandbox != nil {
+		v.checkSandbox(where+".sandbox", *role.Sandbox)
+	}
 	v.checkGlobs(where+".allowed", role.Allowed)
 	v.checkGlobs(where+".denied", role.Denied)
 	v.checkGlobs(where+".grantable", role.Grantable)

@@ -27,7 +27,7 @@ func (a *app) initProject() *cobra.Command {
 
 func (a *app) trust() *cobra.Command {
 	var yes bool
-	cmd := command("trust", "Review and approve the project's hooks, agent command, permission modes and worktree path",
+	cmd := command("trust", "Review and approve the project's hooks, agent command, permission modes, sandboxes and worktree path",
 		"coppice trust",
 		cobra.NoArgs,
 		a.withProject(func(ctx context.Context, project *workspace.Project, _ []string) error {

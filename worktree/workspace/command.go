@@ -39,6 +39,8 @@ type launchBuilder struct {
 	takesDefinitions bool
 	// gate is the hook's command, or nil for an agent with no restriction.
 	gate []string
+	// sandbox is nil for a role that has none.
+	sandbox *drivers.Sandbox
 }
 
 // Command prepares the command that starts an agent in a worktree with exactly
@@ -64,6 +66,8 @@ func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *Launc
 	}
 	steps := []func(context.Context) error{
 		b.makeLaunchDir,
+		b.clearPlaceholders,
+		b.chooseSandbox,
 		b.chooseProgram,
 		b.choosePermissionMode,
 		b.chooseServers,
@@ -162,20 +166,25 @@ func (b *launchBuilder) makeLaunchDir(ctx context.Context) error {
 
 // chooseProgram puts the project's own command, if it has one for this client,
 // at the start of the arguments.
-func (b *launchBuilder) chooseProgram(context.Context) error {
-	command := b.config.Agent.Command
-	if len(command) == 0 || b.opts.Client != b.clientName("") {
-		return nil
+func (b *launchBuilder) chooseProgram(context.Context) (err error) {
+	b.launch.Argv, err = b.agentCommand(b.opts.Client, &b.launch.Report)
+	return err
+}
+
+// agentCommand returns the project's own command for a client, or nil.
+func (p *Project) agentCommand(client string, report *worktree.Report) ([]string, error) {
+	command := slices.Clone(p.config.Agent.Command)
+	if len(command) == 0 || client != p.clientName("") {
+		return nil, nil
 	}
-	trusted, err := b.mayUseConfig("the agent command", &b.launch.Report)
+	trusted, err := p.mayUseConfig("the agent command", report)
 	if !trusted {
-		return err
+		return nil, err
 	}
-	b.launch.Argv = slices.Clone(command)
 	if strings.Contains(command[0], "/") {
-		b.launch.Argv[0] = layout.From(b.mainCheckout(), command[0])
+		command[0] = layout.From(p.mainCheckout(), command[0])
 	}
-	return nil
+	return command, nil
 }
 
 // choosePermissionMode lets the role's mode replace the caller's.

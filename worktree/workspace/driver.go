@@ -109,6 +109,7 @@ func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, e
 		Found:           b.found,
 		Access:          b.access,
 		Gate:            b.gate,
+		Sandbox:         b.sandbox,
 	}
 	for _, exempt := range b.opts.Exempt {
 		request.Exempt = append(request.Exempt, exempt.Name)

@@ -25,7 +25,7 @@ type LaunchOptions struct {
 	// Headless runs the client without its terminal interface.
 	Headless bool
 	// Unattended never asks: the agent may edit its worktree, and use its
-	// servers and the project's allowed commands.
+	// servers and the project's allowed commands. In a role's sandbox it may run any.
 	Unattended bool
 	// PermissionMode is Claude Code's, for a role that sets none. An unattended
 	// agent has "dontAsk" in place of any mode that waits for a person.

@@ -113,6 +113,7 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 	} else {
 		sets = append(sets, p.fileHooks)
 	}
+	env := p.env
 	if !opts.DryRun {
 		if err := p.CheckHooks(event); err != nil {
 			return err
@@ -121,13 +122,20 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 		if hasHooks && wt.Untrusted {
 			return p.skipInStrangersCode(event, wt, report)
 		}
+		if hasHooks && wt.Path != "" {
+			var err error
+			env, err = p.hookEnv(ctx, wt)
+			if err != nil {
+				return err
+			}
+		}
 	}
 
 	vars := p.hookVars(wt)
 	maps.Copy(vars, opts.Vars)
 	runOptions := &hooks.RunOptions{
 		Dir:    cmp.Or(opts.dir, wt.Path),
-		Env:    p.env,
+		Env:    env,
 		Output: p.opts.HookOutput,
 		DryRun: opts.DryRun,
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -34,6 +35,8 @@ type Sensitive struct {
 	AllowedCommands []string                     `json:"allowed_commands,omitempty"`
 	PermissionModes map[string]string            `json:"permission_modes,omitempty"`
 	WorktreePath    string                       `json:"worktree_path,omitempty"`
+	// Sandboxes are by role. In one, an unattended agent may run any command.
+	Sandboxes map[string]roles.Sandbox `json:"sandboxes,omitempty"`
 }
 
 // Empty reports whether there is nothing to approve.
@@ -61,7 +64,7 @@ func (p *Project) approvalsPath() string {
 // Sensitive returns what [Project.Trust] would approve. Show it to the user.
 func (p *Project) Sensitive() Sensitive {
 	// What the host gave in Go needs no approval.
-	s := Sensitive{PermissionModes: map[string]string{}}
+	s := Sensitive{PermissionModes: map[string]string{}, Sandboxes: map[string]roles.Sandbox{}}
 	if p.opts.Config == nil {
 		s.Hooks = p.config.Hooks
 		s.AgentCommand = p.config.Agent.Command
@@ -71,6 +74,9 @@ func (p *Project) Sensitive() Sensitive {
 	for name, role := range p.policy.Config().Roles {
 		if role.PermissionMode != "" && p.opts.Policy == nil {
 			s.PermissionModes[name] = role.PermissionMode
+		}
+		if role.Sandbox != nil && p.opts.Policy == nil {
+			s.Sandboxes[name] = *role.Sandbox
 		}
 	}
 	return s

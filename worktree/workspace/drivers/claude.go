@@ -3,6 +3,7 @@ package drivers
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -39,15 +40,20 @@ func (c Claude) ChooseServers(servers []mcpcfg.Server) (named []mcpcfg.Server, t
 // managedFile returns the file by which an administrator has taken control of
 // the servers, or "".
 func (c Claude) managedFile() string {
+	if !state.Exists(c.managedPath()) {
+		return ""
+	}
+	return c.managedPath()
+}
+
+// managedPath is where that file would be, beside the administrator's settings.
+func (c Claude) managedPath() string {
 	path := "/etc/claude-code/managed-mcp.json"
 	if runtime.GOOS == "darwin" {
 		path = "/Library/Application Support/ClaudeCode/managed-mcp.json"
 	}
 	if c.ManagedConfig != "" {
 		path = c.ManagedConfig
-	}
-	if !state.Exists(path) {
-		return ""
 	}
 	return path
 }
@@ -61,6 +67,9 @@ type claudeDraft struct {
 // Prepare implements [Driver].
 func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err error) {
 	d := &claudeDraft{draft: newDraft(c.Client(), request)}
+	if err := d.refuseSettingsFlag(); err != nil {
+		return Invocation{}, err
+	}
 	// The client keeps only the last --settings, so the caller's go into ours.
 	callersSettings, otherArgs := takeFlag(d.Args, "--settings")
 	d.Args = otherArgs
@@ -80,6 +89,9 @@ func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err e
 	}
 	d.closeOtherSources(c.ManagedConfig)
 	d.addToolRules()
+	if err := d.confine(filepath.Dir(c.managedPath())); err != nil {
+		return Invocation{}, err
+	}
 	if err := d.allowUnattendedWork(); err != nil {
 		return Invocation{}, err
 	}
@@ -170,6 +182,10 @@ func (d *claudeDraft) allowUnattendedWork() error {
 		d.PermissionMode = "dontAsk"
 	}
 	d.allow("Edit(/" + literalInRule.Replace(d.Dir) + "/**)")
+	if d.Sandbox != nil {
+		d.allow("Bash") // The sandbox holds every command, so no list is needed.
+		return nil
+	}
 	if d.AllowedCommands == nil {
 		return nil
 	}
