@@ -94,7 +94,7 @@ func (r *Repo) fillActivity(ctx context.Context, wt *Worktree, compare func() (b
 		}
 		// Git's own threads are turned off: the other worktrees keep every core busy.
 		run := r.inWorktree(wt.Path, wt.gitDir).Config("core.preloadIndex=false", "index.threads=1")
-		modified, untracked, err := changedFiles(ctx, run, "none")
+		modified, untracked, err := changedFiles(ctx, run, wt.Path, "none")
 		if err != nil {
 			return err
 		}

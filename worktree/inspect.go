@@ -97,7 +97,7 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		// Changes inside submodules are left out here and listed file by file below.
-		modified, untracked, err = changedFiles(ctx, run, "dirty")
+		modified, untracked, err = changedFiles(ctx, run, top, "dirty")
 		return err
 	})
 	reads.Go(func() (err error) {
@@ -141,9 +141,12 @@ func (r *Repo) inspectFiles(ctx context.Context, run git.Runner, top, prefix str
 
 // changedFiles runs `git status` with options that override any config that
 // would hide changes. ignoreSubmodules is the value for --ignore-submodules.
-func changedFiles(ctx context.Context, run git.Runner, ignoreSubmodules string) (modified, untracked []string, err error) {
+func changedFiles(ctx context.Context, run git.Runner, top, ignoreSubmodules string) (modified, untracked []string, err error) {
 	records, err := run.Records(ctx, "status", "--porcelain", "-z", "--no-renames",
 		"--untracked-files=normal", "--ignore-submodules="+ignoreSubmodules)
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, record := range records {
 		// A record is two status letters, a space and the file.
 		status, file := record[:2], record[3:]
@@ -153,6 +156,7 @@ func changedFiles(ctx context.Context, run git.Runner, ignoreSubmodules string) 
 			modified = append(modified, file)
 		}
 	}
+	untracked, err = withoutPlaceholders(ctx, run, top, untracked)
 	return modified, untracked, err
 }
 
