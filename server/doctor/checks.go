@@ -137,7 +137,7 @@ func (e *examiner) checkTrust() {
 	case e.project.Trusted():
 		e.addOK("trust", file+" is approved")
 	default:
-		e.add("trust", Problem, file+" has hooks or commands that you have not approved",
+		e.add("trust", Problem, file+" has hooks, commands or sandboxes that you have not approved",
 			"Review them with `coppice trust`.")
 	}
 }

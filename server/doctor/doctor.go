@@ -67,8 +67,8 @@ type Report struct {
 	// Healthy means that no finding is a [Problem].
 	Healthy bool     `json:"healthy"`
 	Servers []Server `json:"servers"`
-	// Checks are about all else: git, tmux, the clients, trust, the gate and
-	// the gateway.
+	// Checks are about all else: git, tmux, the clients, trust, the gate, the
+	// gateway and the sandbox.
 	Checks []Finding `json:"checks"`
 }
 
@@ -88,6 +88,8 @@ func Examine(ctx context.Context, project *workspace.Project, wt worktree.Worktr
 	e.checkStoredFiles()
 	e.checkGate(ctx)
 	e.checkGateway(ctx)
+	e.checkSandboxes(ctx)
+	e.checkConfigLock()
 
 	report := Report{
 		Path:    wt.Path,
