@@ -26,8 +26,17 @@ func (p *Project) dropStalePlaceholders(ctx context.Context, wt worktree.Worktre
 	if wt.Main || !placeholder.AnyIn(wt.Path) || slices.ContainsFunc(agents.LaunchDirs(wt.StateDir()), p.agents().IsRunning) {
 		return nil
 	}
-	stale, _, err := placeholder.Untracked(ctx, p.git.In(wt.Path), wt.Path)
-	for _, file := range stale {
+	run := p.git.In(wt.Path)
+	untracked, _, err := placeholder.Untracked(ctx, run, wt.Path)
+	if err != nil {
+		return err
+	}
+	// An ignored one, such as .mcp.json, would stand in the way of the real file.
+	atTop := slices.DeleteFunc(placeholder.Names(), func(name string) bool {
+		return layout.ThroughSymlink(wt.Path, name) || !placeholder.Is(filepath.Join(wt.Path, name))
+	})
+	ignored, err := run.Ignored(ctx, atTop)
+	for _, file := range append(untracked, ignored...) {
 		removeErr := os.Remove(filepath.Join(wt.Path, file))
 		if !errors.Is(removeErr, fs.ErrNotExist) {
 			err = errors.Join(err, removeErr)

@@ -7,6 +7,8 @@
 package driverstest
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +31,8 @@ var prompts = []string{"Fix it", "--version", "it's $(id) `id` \"quoted\" 登录
 
 // CheckDriver fails t unless the driver, in each kind of launch, hands the prompt
 // over intact, gives the client only the request's servers, turns the gate on,
-// keeps secrets private, and changes no file of the user's.
+// keeps secrets private, and changes no file of the user's. A [drivers.Confiner] must
+// also pass on the paths of a sandbox.
 func CheckDriver(t *testing.T, driver drivers.Driver) {
 	t.Helper()
 	if driver.Client().Name == "" {
@@ -50,6 +53,25 @@ func CheckDriver(t *testing.T, driver drivers.Driver) {
 				trial.checkIdentity()
 			}
 		})
+	}
+	if _, confines := driver.(drivers.Confiner); confines {
+		t.Run("sandbox", func(t *testing.T) { newTrial(t, driver).checkSandbox() })
+	}
+}
+
+// checkSandbox sees that the client is told of a path to open, and of one to keep shut.
+func (tr *trial) checkSandbox() {
+	opened := tr.t.TempDir()
+	shut := filepath.Join(opened, "shut")
+	added := tr.t.TempDir()
+	tr.must(os.Mkdir(shut, 0o700))
+	tr.request.Unattended = true
+	tr.request.Sandbox = &drivers.Sandbox{Write: []string{tr.request.Dir, opened, added}, ReadOnly: []string{shut}}
+	tr.run()
+	for _, path := range []string{added, shut} {
+		if !tr.mentions(path) {
+			tr.t.Errorf("the sandbox's path %s is in no argument, variable or file", path)
+		}
 	}
 }
 
