@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/state"
 )
 
 var (
@@ -21,16 +25,8 @@ func OpenCode() Client {
 		Name:         "opencode",
 		Title:        "opencode",
 		Key:          []string{"mcp"},
-		ProjectFiles: []string{".opencode/opencode.json", "opencode.jsonc", "opencode.json"},
-		UserFiles: func(env []string) []string {
-			home := environ.Env(env).Home()
-			dir := filepath.Join(cmp.Or(environ.Env(env).Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "opencode")
-			return []string{
-				filepath.Join(dir, "opencode.json"),
-				filepath.Join(dir, "opencode.jsonc"),
-				filepath.Join(home, ".opencode", "opencode.json"),
-			}
-		},
+		ProjectFiles: []string{".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json"},
+		UserFiles:    openCodeUserFiles,
 		Decode: func(s *Server) {
 			*s = s.Rewrite(func(text string) string {
 				return openCodeVariable.ReplaceAllString(text, referenceTemplate)
@@ -38,6 +34,44 @@ func OpenCode() Client {
 		},
 		Encode: encodeOpenCode,
 	}
+}
+
+// openCodeUserFiles lists the files that opencode reads for every project.
+func openCodeUserFiles(env []string) []string {
+	home := environ.Env(env).Home()
+	configHome := cmp.Or(environ.Env(env).Get("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	usual := filepath.Join(configHome, "opencode")
+	dirs := []string{usual, filepath.Join(home, ".opencode")}
+	custom := environ.Env(env).Get("OPENCODE_CONFIG_DIR")
+	if custom != "" && !slices.Contains(dirs, filepath.Clean(custom)) {
+		dirs = append(dirs, custom)
+	}
+	var files []string
+	for _, dir := range dirs {
+		files = append(files, filepath.Join(dir, "opencode.json"), filepath.Join(dir, "opencode.jsonc"))
+	}
+	return append(files, filepath.Join(usual, "config.json"))
+}
+
+// expandOpenCodeFiles puts each file's text in the place of its {file:path}, for a
+// server that opencode does not start itself. unread lists those that stay.
+func expandOpenCodeFiles(s Server, home string) (expanded Server, unread []string) {
+	read := func(ref string) string {
+		path := strings.TrimSuffix(strings.TrimPrefix(ref, "{file:"), "}")
+		if inHome, ok := strings.CutPrefix(path, "~/"); ok {
+			path = filepath.Join(home, inHome)
+		} else if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(s.File), path)
+		}
+		text, err := jsonc.ReadText(path)
+		if err != nil || !state.Exists(path) {
+			unread = append(unread, ref)
+			return ref
+		}
+		return strings.TrimSpace(string(text))
+	}
+	expanded = s.Rewrite(func(text string) string { return openCodeFile.ReplaceAllStringFunc(text, read) })
+	return expanded, unread
 }
 
 // encodeOpenCode writes an entry for opencode, which has the command and its

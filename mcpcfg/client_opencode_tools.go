@@ -60,12 +60,15 @@ func readOpenCodeTools(root gjson.Result, server string) (allowed, denied, globs
 // writeOpenCodeTools writes a server's tool lists into doc as switches, unless
 // root, the file as it was before the edit, already says the same.
 func writeOpenCodeTools(doc document, root gjson.Result, s Server) error {
+	s.AllowedTools = spellOpenCodeTools(s.AllowedTools)
+	s.DeniedTools = spellOpenCodeTools(s.DeniedTools)
 	allowed, denied, _ := readOpenCodeTools(root, s.Name)
 	// A nil list allows every tool and an empty one none, so they differ.
 	sameAllowed := (allowed == nil) == (s.AllowedTools == nil) && slices.Equal(allowed, s.AllowedTools)
 	if sameAllowed && slices.Equal(denied, s.DeniedTools) {
 		return nil
 	}
+	dropOpenCodeSwitches(doc, root, s.Name)
 	if s.AllowedTools != nil {
 		if err := setOpenCodeSwitches(doc, s.Name, []string{"*"}, false); err != nil {
 			return err
@@ -75,6 +78,41 @@ func writeOpenCodeTools(doc document, root gjson.Result, s Server) error {
 		return err
 	}
 	return setOpenCodeSwitches(doc, s.Name, s.DeniedTools, false)
+}
+
+// notInOpenCodeGlob is notInOpenCodeName for a tool, which may hold wildcards.
+var notInOpenCodeGlob = regexp.MustCompile(`[^\w*?-]`)
+
+// spellOpenCodeTools returns tools as opencode spells them. Nil stays nil.
+func spellOpenCodeTools(tools []string) []string {
+	spelled := slices.Clone(tools)
+	for i, tool := range spelled {
+		spelled[i] = notInOpenCodeGlob.ReplaceAllString(tool, "_")
+	}
+	return spelled
+}
+
+// dropOpenCodeSwitches deletes the switches that a server's former lists left.
+// A denying glob stays, since no list could have put it there or can replace it.
+func dropOpenCodeSwitches(doc document, root gjson.Result, server string) {
+	prefix := openCodePrefix(server)
+	// The switches of a server db_admin begin with db_ too.
+	var longer []string
+	for _, key := range [][]string{{"mcp"}, {"mcp", "servers"}} {
+		for other := range entriesAt(root, key) {
+			if len(openCodePrefix(other)) > len(prefix) {
+				longer = append(longer, openCodePrefix(other))
+			}
+		}
+	}
+	for name, on := range root.Get("tools").Map() {
+		tool, hasPrefix := strings.CutPrefix(name, prefix)
+		isAnothers := slices.ContainsFunc(longer, func(other string) bool { return strings.HasPrefix(name, other) })
+		isDenyingGlob := !on.Bool() && isGlob(tool) && tool != "*"
+		if hasPrefix && !isAnothers && !isDenyingGlob {
+			doc.Delete("tools", name)
+		}
+	}
 }
 
 // setOpenCodeSwitches turns tools on or off. A switch that is there already is

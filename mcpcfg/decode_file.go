@@ -88,7 +88,9 @@ func (c Client) findEntries(file *File, path string, root gjson.Result) map[stri
 			}
 		}
 	}
-	if len(entries) > 0 || wrapper.Exists() || c.TOML || isSettingsFile(path) {
+	// opencode's file holds general settings, whatever it is called.
+	holdsSettings := c.TOML || c.Name == OpenCode().Name || isSettingsFile(path)
+	if len(entries) > 0 || wrapper.Exists() || holdsSettings {
 		return entries
 	}
 	// The whole file may be the map of servers, with no key around it.

@@ -70,8 +70,9 @@ func soleReference(text string) string {
 }
 
 // Expand replaces references as Claude Code does: in one pass, with a default
-// requireTransport for a variable that is not set at all. Those that stay are listed in
-// unset. The result holds secrets, and is for starting the server.
+// only for a variable that is not set at all. A server of opencode's also has each
+// {file:path} filled in. References that stay are listed in unset. The result
+// holds secrets, and is for starting the server.
 func (s Server) Expand(lookup func(name string) (string, bool)) (expanded Server, unset []string) {
 	expanded = s.Rewrite(func(text string) string {
 		return replaceReferences(text, func(ref reference) string {
@@ -86,6 +87,12 @@ func (s Server) Expand(lookup func(name string) (string, bool)) (expanded Server
 			return ref.text
 		})
 	})
+	if s.Client == OpenCode().Name {
+		home, _ := lookup("HOME")
+		var unread []string
+		expanded, unread = expandOpenCodeFiles(expanded, home)
+		unset = append(unset, unread...)
+	}
 	slices.Sort(unset)
 	return expanded, slices.Compact(unset)
 }
