@@ -1,12 +1,18 @@
 package drivers
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
@@ -29,15 +35,20 @@ func (g Gemini) Prepare(_ context.Context, request Request) (Invocation, error) 
 	if err := linkEntries(filepath.Dir(d.userFile()), configDir, "settings.json", "trustedFolders.json"); err != nil {
 		return Invocation{}, err
 	}
-	if err := g.writeSettings(d, configDir); err != nil {
+	sources, err := readGeminiSources(d)
+	if err != nil {
 		return Invocation{}, err
 	}
-	projectFile := d.client.ProjectFiles[0]
-	if state.Exists(filepath.Join(d.Dir, projectFile)) {
-		d.warnf("Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
+	if err := g.linkHome(d, home, sources.user); err != nil {
+		return Invocation{}, err
+	}
+	if err := g.keepProjectUnread(d, configDir, sources); err != nil {
+		return Invocation{}, err
+	}
+	if err := g.writeSettings(d, configDir, sources); err != nil {
+		return Invocation{}, err
 	}
 	d.result.Env["GEMINI_CLI_HOME"] = home
-	d.result.Env["GEMINI_CLI_TRUST_WORKSPACE"] = ""
 
 	d.addArgs("--skip-trust")
 	if d.Unattended {
@@ -52,13 +63,67 @@ func (g Gemini) Prepare(_ context.Context, request Request) (Invocation, error) 
 	return d.result, nil
 }
 
+// underHome matches a path that starts with ~/ in JSON or in an argument. Its
+// group is the entry of the home directory that the path goes through.
+var underHome = regexp.MustCompile(`[",=]~/([^/",]+)`)
+
+// linkHome gives the private home what the client looks for in the user's,
+// outside .gemini. It takes GEMINI_CLI_HOME for the home directory throughout.
+func (Gemini) linkHome(d *draft, private string, settings gjson.Result) error {
+	configDir := filepath.Dir(d.userFile())
+	home := filepath.Dir(configDir)
+	// .agents holds skills. The settings may name policies and folders as ~/...
+	names := []string{".agents", ".env"}
+	for _, match := range underHome.FindAllStringSubmatch(settings.Raw+string(jsonc.Marshal(d.Args)), -1) {
+		names = append(names, match[1])
+	}
+	for _, name := range names {
+		target := filepath.Join(home, name)
+		// The client reads .gemini/.env only in a trusted folder, and it often holds the key.
+		if name == ".env" && state.Exists(filepath.Join(configDir, name)) {
+			target = filepath.Join(configDir, name)
+		}
+		if !state.Exists(target) {
+			continue
+		}
+		err := os.Symlink(target, filepath.Join(private, name))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepProjectUnread sees that the folder is untrusted while the client loads its
+// settings, since a project's file could add a server, or turn the gate off.
+// --skip-trust takes effect only after that.
+func (Gemini) keepProjectUnread(d *draft, configDir string, sources geminiSources) error {
+	d.result.Env["GEMINI_CLI_TRUST_WORKSPACE"] = ""
+	const trustedFolders = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
+	if d.userEnv().Get(trustedFolders) != "" {
+		d.result.Env[trustedFolders] = filepath.Join(configDir, "trustedFolders.json")
+	}
+
+	projectFile := d.client.ProjectFiles[0]
+	if !state.Exists(filepath.Join(d.Dir, projectFile)) {
+		return nil
+	}
+	if sources.system.Get("security.folderTrust.enabled").Type != gjson.False {
+		d.warnf("Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
+		return nil
+	}
+	if d.Gate == nil {
+		d.warnf("%s turns folder trust off, so Gemini CLI reads %s and starts its servers, approved or not", sources.systemFile, projectFile)
+		return nil
+	}
+	refusal := fault.Errorf(ErrInvalid, "%s turns folder trust off, so Gemini CLI would read %s, which outranks the role", sources.systemFile, projectFile)
+	return fault.Hint(refusal, "Have security.folderTrust.enabled taken out of the system's settings, or use another client.")
+}
+
 // writeSettings copies the user's settings, with the launch's servers in place
 // of the user's.
-func (g Gemini) writeSettings(d *draft, configDir string) error {
-	users, err := jsonc.Read(d.userFile())
-	if err != nil {
-		return err
-	}
+func (g Gemini) writeSettings(d *draft, configDir string, sources geminiSources) error {
+	users := sources.user
 	d.leaveOut(g.turnedOff(d, users))
 	d.narrowToolLists()
 	text, err := d.replaceServers([]byte(users.Raw))
@@ -74,18 +139,15 @@ func (g Gemini) writeSettings(d *draft, configDir string) error {
 			jsonc.Add(&settings, name, "mcp", "allowed")
 		}
 	}
-	for _, name := range g.extensionServers(configDir) {
-		if !d.Access.Server(name).Allowed {
-			jsonc.Add(&settings, name, "mcp", "excluded")
-		}
-	}
+	settings = append(settings, sources.excludeServers(d)...)
 	if d.Gate != nil {
-		jsonc.Add(&settings, d.shellHook("^mcp_|mcp_resource"), "hooks", "BeforeTool")
+		settings = append(settings, sources.turnGateOn(d)...)
 	}
 	text, err = settings.ApplyTo(text)
 	if err != nil {
 		return err
 	}
+	text = append(bytes.TrimSpace(text), '\n')
 	return state.WriteFile(filepath.Join(configDir, "settings.json"), text)
 }
 
@@ -100,14 +162,4 @@ func (Gemini) turnedOff(d *draft, users gjson.Result) func(name string) bool {
 		disabled := jsonc.Get(enablement, name, "enabled").Raw == "false"
 		return notListed || disabled || slices.Contains(excluded, name) || d.turnedOffByUser(name)
 	}
-}
-
-// extensionServers names the servers that the user's extensions bring along.
-func (g Gemini) extensionServers(configDir string) (names []string) {
-	manifests, _ := filepath.Glob(filepath.Join(configDir, "extensions", "*", "gemini-extension.json"))
-	for _, manifest := range manifests {
-		file, _ := g.Client().ReadFile(manifest) // The client skips a broken one too.
-		names = append(names, mcpcfg.Names(file.Servers)...)
-	}
-	return names
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +17,8 @@ import (
 
 // OpenCode drives opencode. A private file defines the servers. The switches
 // for servers and tools go in OPENCODE_CONFIG_CONTENT, which outranks every
-// file. Each server inherits that variable, so it holds no definitions.
+// file of the user's. Each server inherits that variable, so it holds no
+// definitions. An agent with a role also gets a plugin, which runs the gate.
 type OpenCode struct{}
 
 // Client implements [Driver].
@@ -28,9 +31,8 @@ func (o OpenCode) Prepare(_ context.Context, request Request) (Invocation, error
 	if err != nil {
 		return Invocation{}, err
 	}
-	if err := o.setSwitches(d); err != nil {
-		return Invocation{}, err
-	}
+	switches := o.switches(d)
+	o.anchorServers(d)
 	if err := o.writeServers(d, customConfig); err != nil {
 		return Invocation{}, err
 	}
@@ -40,6 +42,13 @@ func (o OpenCode) Prepare(_ context.Context, request Request) (Invocation, error
 	}
 	if ignoreProject {
 		d.result.Env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+		o.keepInstructions(d, &switches)
+	}
+	if err := o.addPlugin(d, &switches); err != nil {
+		return Invocation{}, err
+	}
+	if err := o.setContent(d, switches); err != nil {
+		return Invocation{}, err
 	}
 
 	callerAskedToRun := slices.Contains(optionsOf(d.Args), "run")
@@ -62,20 +71,27 @@ func (OpenCode) readCustomConfig(d *draft) ([]byte, error) {
 	if custom == "" {
 		return nil, nil
 	}
+	if !filepath.IsAbs(custom) {
+		custom = filepath.Join(d.Dir, custom) // That is where opencode would look.
+	}
 	file, err := d.client.ReadFile(custom)
 	if err != nil {
 		return nil, err
 	}
 	d.Found.Servers = append(d.Found.Servers, file.Servers...)
-	return jsonc.ReadText(custom)
+	text, err := jsonc.ReadText(custom)
+	if err != nil || text == nil {
+		return nil, err
+	}
+	return anchorConfig(custom, text)
 }
 
-func (OpenCode) writeServers(d *draft, customConfig []byte) (err error) {
+func (o OpenCode) writeServers(d *draft, customConfig []byte) (err error) {
 	var config []byte
 	if customConfig == nil {
 		config, err = d.renderServers()
 	} else {
-		config, err = d.replaceServers(customConfig)
+		config, err = o.replaceServersOnly(d, customConfig)
 	}
 	if err != nil {
 		return err
@@ -84,8 +100,39 @@ func (OpenCode) writeServers(d *draft, customConfig []byte) (err error) {
 	return state.WriteFile(d.privatePath("opencode.json"), config)
 }
 
-// setSwitches turns off every server of the user's, and then turns on the launch's.
-func (o OpenCode) setSwitches(d *draft) error {
+// replaceServersOnly keeps the user's tool switches, which replacing a server drops.
+func (OpenCode) replaceServersOnly(d *draft, customConfig []byte) ([]byte, error) {
+	before, err := jsonc.Parse("OPENCODE_CONFIG", customConfig)
+	if err != nil {
+		return nil, err
+	}
+	config, err := d.replaceServers(customConfig)
+	if err != nil || !before.Get("tools").Exists() {
+		return config, err
+	}
+	var restore jsonc.Additions
+	jsonc.Set(&restore, json.RawMessage(before.Get("tools").Raw), "tools")
+	return restore.ApplyTo(config)
+}
+
+// keepInstructions names the project's instructions, which opencode stops looking
+// for when it is told to ignore the project's config.
+func (OpenCode) keepInstructions(d *draft, switches *jsonc.Additions) {
+	names := []string{"AGENTS.md"}
+	if d.userEnv().Get("OPENCODE_DISABLE_CLAUDE_CODE", "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT") == "" {
+		names = append(names, "CLAUDE.md")
+	}
+	for _, name := range names {
+		file := filepath.Join(d.Dir, name)
+		if state.Exists(file) {
+			jsonc.Add(switches, file, "instructions")
+			return
+		}
+	}
+}
+
+// setContent puts the switches in the variable that outranks the user's files.
+func (OpenCode) setContent(d *draft, switches jsonc.Additions) error {
 	const variable = "OPENCODE_CONFIG_CONTENT"
 	inherited, err := jsonc.Parse(variable, []byte(d.userEnv().Get(variable)))
 	if err != nil {
@@ -94,8 +141,16 @@ func (o OpenCode) setSwitches(d *draft) error {
 	if len(inherited.Map()) > 0 {
 		d.warnf("the inherited %s is replaced in this launch", variable)
 	}
+	content, err := switches.ApplyTo(nil)
+	if err != nil {
+		return err
+	}
+	d.result.Env[variable] = string(jsonc.Marshal(json.RawMessage(content)))
+	return nil
+}
 
-	var switches jsonc.Additions
+// switches turns off every server of the user's, and then turns on the launch's.
+func (o OpenCode) switches(d *draft) (switches jsonc.Additions) {
 	for _, name := range d.usersServerNames() {
 		jsonc.Set(&switches, false, "mcp", name, "enabled")
 	}
@@ -108,12 +163,7 @@ func (o OpenCode) setSwitches(d *draft) error {
 		d.Servers[i].AllowedTools = nil
 		d.Servers[i].DeniedTools = nil
 	}
-	content, err := switches.ApplyTo(nil)
-	if err != nil {
-		return err
-	}
-	d.result.Env[variable] = string(jsonc.Marshal(json.RawMessage(content)))
-	return nil
+	return switches
 }
 
 // toolsTurnedOff returns the globs of the tools that the user has turned off.
@@ -133,7 +183,7 @@ func (OpenCode) toolsTurnedOff(d *draft) (globs []string) {
 // toolSwitches writes one server's tool lists as switches, of which the last
 // match counts.
 func (OpenCode) toolSwitches(d *draft, server mcpcfg.Server, offByUser []string) (switches jsonc.Additions) {
-	prefix := strings.TrimPrefix(gate.ToolPrefix(server.Name), "mcp__") + "_"
+	prefix := openCodeToolName(server.Name, "")
 	allowed := d.Access.AllowedTools(server.Name)
 	if allowed == nil {
 		allowed = server.AllowedTools
@@ -141,8 +191,9 @@ func (OpenCode) toolSwitches(d *draft, server mcpcfg.Server, offByUser []string)
 	if allowed != nil {
 		jsonc.Set(&switches, false, "tools", prefix+"*")
 		for _, tool := range allowed {
-			if !matchesAny(offByUser, prefix+tool) {
-				jsonc.Set(&switches, true, "tools", prefix+tool)
+			name := openCodeToolName(server.Name, tool)
+			if !matchesAny(offByUser, name) {
+				jsonc.Set(&switches, true, "tools", name)
 			}
 		}
 		// An allowed glob may have turned some of these on again.
@@ -153,9 +204,20 @@ func (OpenCode) toolSwitches(d *draft, server mcpcfg.Server, offByUser []string)
 		}
 	}
 	for _, tool := range slices.Concat(server.DeniedTools, d.Access.DeniedTools(server.Name)) {
-		jsonc.Set(&switches, false, "tools", prefix+tool)
+		// Any "permission" of the user's outranks a switch in "tools".
+		jsonc.Set(&switches, "deny", "permission", openCodeToolName(server.Name, tool))
 	}
 	return switches
+}
+
+// notInOpenCodeGlob matches the characters that opencode replaces in a tool's
+// name, but for its two wildcards.
+var notInOpenCodeGlob = regexp.MustCompile(`[^\w*?-]`)
+
+// openCodeToolName spells a tool, or a glob of tools, as opencode does.
+func openCodeToolName(server, tool string) string {
+	prefix := strings.TrimPrefix(gate.ToolPrefix(server), "mcp__")
+	return prefix + "_" + notInOpenCodeGlob.ReplaceAllString(tool, "_")
 }
 
 func matchesAny(globs []string, name string) bool {
