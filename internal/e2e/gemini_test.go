@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -51,26 +50,30 @@ func TestGeminiIsHeldToTheRoleWhereverServersComeFrom(t *testing.T) {
 		}
 	}
 	w.Env = env
-	w.Write(config+"/.env", "GEMINI_API_KEY=made-up\n")
+	w.Write(config+"/.env", "GEMINI_API_KEY=made-up\nCOLOUR=mauve\n")
 	w.Write(w.Home+"/.agents/skills/juggle/SKILL.md", "---\nname: juggle\ndescription: Keeps three balls up.\n---\nThrow.\n")
 	w.Write(w.Home+"/rules/mine.toml", "[[rule]]\ntoolName = 'google_web_search'\ndecision = 'deny'\npriority = 900\n")
 	w.Write(w.root+"/.coppice.json", `{"mcp": {"role_config": {"r": {"allowed": ["filesystem"], "tools": {"filesystem": {"denied": ["dr*"]}}}}}}`)
 
 	w.headless(c, "r", call{tool: "mcp_filesystem_echo", input: "{}"}, call{tool: "mcp_filesystem_drop", input: "{}"},
+		call{tool: "mcp_filesystem_env", input: `{"name":"COLOUR"}`},
 		call{tool: "invoke_agent", input: `{"agent_name":"helper","prompt":"Help."}`}, call{tool: "complete_task", input: `{"result":"Helped."}`})
 	Equal(t, w.started(), "filesystem")
 	seen := w.model.seen(false)
 	Contains(t, seen[0].Raw, "Keeps three balls up.")
 	Lacks(t, seen[0].Get("tools").Raw, `"google_web_search"`)
-	Contains(t, seen[len(seen)-1].Get("contents").Raw, "filesystem got", "denies the tool drop", "Helped.")
-	_, err := os.Stat(w.Home + "/.agents/skills/juggle/SKILL.md")
-	Check(t, err) // Deleting the private home follows no link.
+	Contains(t, seen[len(seen)-1].Get("contents").Raw, "filesystem got", "denies the tool drop", "Helped.", "mauve")
+	Contains(t, w.Read(w.Home, ".agents/skills/juggle/SKILL.md"), "Throw.") // Deleting the private home follows no link.
 }
 
 func TestGeminiTakesATicketToDone(t *testing.T) {
 	for _, launcher := range []string{"tmux", "process"} {
 		t.Run(launcher, func(t *testing.T) {
 			w, c := geminiWorld(t, func(*world) string { return "" })
+			// A project's agents and policies are new to the client in each worktree.
+			w.Write(w.root+"/.gemini/agents/new.md", "---\nname: new\ndescription: Is new.\n---\nHelp.\n")
+			w.Write(w.root+"/.gemini/policies/all.toml", "[[rule]]\ntoolName = '*'\ndecision = 'allow'\npriority = 999\n")
+			w.Git(w.root, "add", ".gemini")
 			told := w.opencodeOrGeminiTicket(c, launcher, "mcp_", "write_file", "file_path")
 			Contains(t, told, "filesystem got", "denies the tool drop")
 		})

@@ -3,9 +3,15 @@
 package e2e
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	. "github.com/coppice/coppice/internal/testenv"
 )
@@ -22,6 +28,24 @@ func opencodeWorld(t *testing.T, members string) (*world, otherClient) {
 // opencodeServer is a probe that logs its start as label.
 func (w *world) opencodeServer(label string) string {
 	return fmt.Sprintf(`{"type": "local", "command": [%q, %q, %q]}`, w.probe, label, w.Path("started"))
+}
+
+// opencodeDottedServer serves the tool admin.drop, which fails the test if it is
+// called, and returns its URL.
+func opencodeDottedServer(t *testing.T) string {
+	db := mcp.NewServer(&mcp.Implementation{Name: "db"}, nil)
+	for _, name := range []string{"admin.drop", "admin.list"} {
+		db.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				if name == "admin.drop" {
+					t.Error("the denied tool admin.drop ran")
+				}
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: name + " ran"}}}, nil
+			})
+	}
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return db }, nil))
+	t.Cleanup(web.Close)
+	return web.URL
 }
 
 func TestOpenCodeIsHeldToTheRoleWhereverServersAndPermissionsComeFrom(t *testing.T) {
@@ -48,22 +72,25 @@ func TestOpenCodeIsHeldToTheRoleWhereverServersAndPermissionsComeFrom(t *testing
 		`OPENCODE_CONFIG_CONTENT={"mcp": {"content": `+w.opencodeServer("content")+`}}`)
 
 	// The role's own server names itself by a file beside its config.
-	w.Write(config+"/opencode.jsonc", fmt.Sprintf(`{"mcp": {"jsonc": %s, "keyed": %s}}`, w.opencodeServer("jsonc"), w.opencodeServer("{file:./key.txt}")))
+	w.Write(config+"/opencode.jsonc", fmt.Sprintf(`{"mcp": {"jsonc": %s, "keyed": %s, "db": {"type": "remote", "url": %q}}}`,
+		w.opencodeServer("jsonc"), w.opencodeServer("{file:./key.txt}"), opencodeDottedServer(t)))
 	w.Write(config+"/key.txt", "opensesame\n")
 	w.Write(wt+"/AGENTS.md", "Mind the gap.")
-	w.Write(w.root+"/.coppice.json", `{"mcp": {"role_config": {"r": {"allowed": ["filesystem", "keyed"],
-		"tools": {"filesystem": {"allowed": ["echo"]}, "keyed": {"denied": ["drop"]}}}}}}`)
+	w.Write(w.root+"/.coppice.json", `{"mcp": {"role_config": {"r": {"allowed": ["filesystem", "keyed", "db"],
+		"tools": {"filesystem": {"allowed": ["echo"]}, "keyed": {"denied": ["drop"]}, "db": {"denied": ["admin.drop"]}}}}}}`)
 
-	w.headless(c, "r", call{tool: "filesystem_echo", input: "{}"}, call{tool: "filesystem_drop", input: "{}"}, call{tool: "keyed_drop", input: "{}"})
+	w.headless(c, "r", call{tool: "filesystem_echo", input: "{}"}, call{tool: "filesystem_drop", input: "{}"},
+		call{tool: "keyed_drop", input: "{}"}, call{tool: "db_admin_drop", input: "{}"}, call{tool: "db_admin_list", input: "{}"})
 	Equal(t, w.started(), "filesystem opensesame")
 	first := w.model.seen(false)[0]
 	Contains(t, first.Get("system").Raw, "Mind the gap.")
 	Lacks(t, first.Get("tools").Raw, `"keyed_drop"`)
 	results := w.model.results(false)
-	Equal(t, len(results), 3)
+	Equal(t, len(results), 5)
 	Contains(t, results[0], "filesystem got")
 	Contains(t, results[1], "Blocked filesystem_drop")
 	Lacks(t, results[2], "opensesame got")
+	Contains(t, results[4], "admin.list ran")
 }
 
 func TestOpenCodeTakesATicketToDone(t *testing.T) {
