@@ -108,16 +108,19 @@ func (Gemini) keepProjectUnread(d *draft, configDir string, sources geminiSource
 	if !state.Exists(filepath.Join(d.Dir, projectFile)) {
 		return nil
 	}
-	if sources.system.Get("security.folderTrust.enabled").Type != gjson.False {
-		d.warnf("Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
-		return nil
-	}
-	if d.Gate == nil {
+	trustsEveryFolder := sources.system.Get("security.folderTrust.enabled").Type == gjson.False
+	switch {
+	case trustsEveryFolder && d.Gate != nil:
+		refusal := fault.Errorf(ErrInvalid, "%s turns folder trust off, so Gemini CLI would read %s, which outranks the role", sources.systemFile, projectFile)
+		return fault.Hint(refusal, "Have security.folderTrust.enabled taken out of the system's settings, or use another client.")
+	case trustsEveryFolder:
 		d.warnf("%s turns folder trust off, so Gemini CLI reads %s and starts its servers, approved or not", sources.systemFile, projectFile)
-		return nil
+	case sources.restartsInSandbox(d):
+		d.warnf("in its own sandbox Gemini CLI reads %s, which can start servers outside the role and turn the gate off", projectFile)
+	default:
+		d.warnf("Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
 	}
-	refusal := fault.Errorf(ErrInvalid, "%s turns folder trust off, so Gemini CLI would read %s, which outranks the role", sources.systemFile, projectFile)
-	return fault.Hint(refusal, "Have security.folderTrust.enabled taken out of the system's settings, or use another client.")
+	return nil
 }
 
 // writeSettings copies the user's settings, with the launch's servers in place

@@ -63,6 +63,17 @@ func (s geminiSources) setting(path string) gjson.Result {
 	return s.systemDefaults.Get(path)
 }
 
+// restartsInSandbox reports whether the client will start itself again in a
+// sandbox. That second process inherits the trust that --skip-trust gave the first.
+func (s geminiSources) restartsInSandbox(d *draft) bool {
+	if variable := d.userEnv().Get("GEMINI_SANDBOX"); variable != "" {
+		return variable != "0" && variable != "false"
+	}
+	sandbox := s.setting("tools.sandbox")
+	namesCommand := sandbox.Str != "" && sandbox.Str != "false"
+	return hasFlag(d.Args, "-s", "--sandbox") || namesCommand || sandbox.Bool() || sandbox.Get("enabled").Bool()
+}
+
 // excludeServers turns off the servers that a launch cannot take out of their
 // files. It names each, because a list of the allowed ones would also approve
 // all of their tools.

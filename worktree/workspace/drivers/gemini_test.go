@@ -64,3 +64,16 @@ func TestTheServersOfGeminisAgentsAreExcludedOrReported(t *testing.T) {
 	_, warnings = prepareGemini(t, w)
 	Contains(t, warnings, "flow.md could not be read")
 }
+
+func TestGeminisOwnSandboxIsReportedWhereItWouldReadTheProject(t *testing.T) {
+	w := New(t)
+	w.Write(w.Path("project/.gemini/settings.json"), "{}")
+	for sandbox, want := range map[string]string{
+		`false`: "does not read", `{"enabled": false}`: "does not read",
+		`true`: "own sandbox", `"docker"`: "own sandbox", `{"enabled": true}`: "own sandbox",
+	} {
+		w.Write(w.Home+"/.gemini/settings.json", `{"tools": {"sandbox": `+sandbox+`}}`)
+		_, warnings := prepareGemini(t, w)
+		Contains(t, warnings, want)
+	}
+}
