@@ -2,6 +2,7 @@ package mcpcfg
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/shell"
 )
 
@@ -32,7 +34,7 @@ func Codex() Client {
 // decodeCodex turns the variables that Codex forwards by name into references,
 // and reads its tool lists.
 func decodeCodex(s *Server) {
-	for _, name := range s.takeList("env_vars") {
+	for _, name := range takeCodexVariables(s) {
 		_, hasLiteralValue := s.Env[name]
 		if !hasLiteralValue {
 			setValue(&s.Env, name, "${"+name+"}")
@@ -47,6 +49,30 @@ func decodeCodex(s *Server) {
 	}
 	s.AllowedTools = s.takeList("enabled_tools")
 	s.DeniedTools = s.takeList("disabled_tools")
+}
+
+// takeCodexVariables takes env_vars, each of which is a name or a table such as
+// {name = "TOKEN", source = "local"}. A variable with any other source is not in
+// this machine's environment, so its table stays in Extra.
+func takeCodexVariables(s *Server) (names []string) {
+	if !s.peek("env_vars").IsArray() {
+		return s.takeList("env_vars")
+	}
+	var remote []json.RawMessage
+	for _, variable := range s.take("env_vars").Array() {
+		switch {
+		case variable.Get("name").Str == "":
+			names = append(names, s.asText(`each of "env_vars"`, variable))
+		case cmp.Or(variable.Get("source").Str, "local") == "local":
+			names = append(names, variable.Get("name").Str)
+		default:
+			remote = append(remote, json.RawMessage(variable.Raw))
+		}
+	}
+	if len(remote) > 0 {
+		s.Extra["env_vars"] = jsonc.Marshal(remote)
+	}
+	return names
 }
 
 var (
@@ -94,7 +120,7 @@ func encodeCodexLocal(e *Entry) {
 	}
 	if len(forwarded) > 0 {
 		slices.Sort(forwarded)
-		put(e, "env_vars", slices.Compact(forwarded))
+		putCodexVariables(e, slices.Compact(forwarded))
 	}
 	s.Headers = nil
 	if len(s.Env) == 0 {
@@ -102,10 +128,26 @@ func encodeCodexLocal(e *Entry) {
 	}
 }
 
+// putCodexVariables writes env_vars, with any tables that were left in Extra.
+func putCodexVariables(e *Entry, names []string) {
+	var variables []json.RawMessage
+	for _, name := range names {
+		variables = append(variables, jsonc.Marshal(name))
+	}
+	for _, table := range e.Server.peek("env_vars").Array() {
+		variables = append(variables, json.RawMessage(table.Raw))
+	}
+	put(e, "env_vars", variables)
+}
+
 // wrapInShell makes the server start through a shell script that expands its
 // references. The script names the variables, so no secret reaches the file.
 func wrapInShell(s *Server) {
 	var script []string
+	if referencePattern.MatchString(s.Dir) {
+		script = append(script, "cd", "--", shellWord(s.Dir), "&&")
+		s.Dir = ""
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
 		value := s.Env[key]
 		if referencePattern.MatchString(value) && shellName.MatchString(key) {
