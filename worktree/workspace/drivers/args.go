@@ -39,3 +39,16 @@ func takeFlag(args []string, flag string) (values, rest []string) {
 	}
 	return values, append(rest, args[end:]...)
 }
+
+// firstFlag returns the first of flags that is given, or "". It also finds a
+// one-letter flag that has its value joined on, as in "-cvalue".
+func firstFlag(args []string, flags ...string) string {
+	for _, flag := range flags {
+		isShort := len(flag) == len("-c")
+		hasJoinedValue := func(arg string) bool { return isShort && strings.HasPrefix(arg, flag) }
+		if hasFlag(args, flag) || slices.ContainsFunc(optionsOf(args), hasJoinedValue) {
+			return flag
+		}
+	}
+	return ""
+}

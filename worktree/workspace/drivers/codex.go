@@ -2,59 +2,90 @@ package drivers
 
 import (
 	"context"
-	"encoding/json"
 	"path/filepath"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/tomledit"
 	"github.com/coppice/coppice/mcpcfg"
 )
 
-// Codex drives Codex, through a private CODEX_HOME.
+// Codex drives Codex, through a private CODEX_HOME. If the user's own home lacks
+// the folders that Codex keeps sessions in, Prepare makes them there, empty.
 type Codex struct{}
 
 // Client implements [Driver].
 func (Codex) Client() mcpcfg.Client { return mcpcfg.Codex() }
 
+// codexDraft is a launch of Codex that is being put together.
+//
+// Codex merges its config from layers, key by key. From lowest to highest they are
+// the system's, the user's, a profile, the project's, flags and the managed one.
+// A launch writes the user's layer, so it must also deal with each of the others.
+type codexDraft struct {
+	*draft
+	// usersHome is the user's CODEX_HOME, and home the launch's.
+	usersHome, home string
+	// users is the user's config.toml, parsed.
+	users gjson.Result
+	// settings go into the private config.toml, on top of the user's.
+	settings jsonc.Additions
+	// readsProject is whether Codex will read the worktree's .codex folder.
+	readsProject bool
+	// question is what the terminal interface would stop to ask about, if anything.
+	question string
+}
+
 // Prepare implements [Driver].
 func (c Codex) Prepare(_ context.Context, request Request) (Invocation, error) {
-	d := newDraft(c.Client(), request)
-	callerAskedToExec := slices.Contains(optionsOf(d.Args), "exec")
-	d.Headless = d.Headless || callerAskedToExec
-	if err := c.writeHome(d); err != nil {
-		return Invocation{}, err
-	}
+	d := &codexDraft{draft: newDraft(c.Client(), request)}
+	d.Headless = d.Headless || d.callerAskedToExec()
+	d.usersHome = filepath.Dir(d.userFile())
+	d.home = d.privatePath("codex")
+	d.result.Env["CODEX_HOME"] = d.home
 
-	if d.Gate != nil {
-		hooks := jsonc.Marshal([]json.RawMessage{d.shellHook("^mcp__|mcp_resource")})
-		d.addArgs("-c", "hooks.PreToolUse="+tomledit.Inline(gjson.ParseBytes(hooks)))
-		d.warnf("Codex skips a hook until you have reviewed it, so the gate may not run: tool lists with globs hold only with the gateway on")
+	steps := []func() error{
+		d.checkArgs,
+		d.readUsersConfig,
+		d.linkHome,
+		d.copyProfiles,
+		d.closeSystemLayers,
+		d.closeFeatures,
+		d.decideProjectTrust,
+		d.addHooks,
+		d.setPermissions,
+		d.writeConfig,
 	}
-	if d.Unattended {
-		d.addArgs("-c", `approval_policy="never"`, "-c", `sandbox_mode="workspace-write"`)
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return Invocation{}, err
+		}
 	}
-	if d.Headless && !callerAskedToExec {
-		d.addArgs("exec")
-	}
-	d.addArgs(d.Args...)
-	if d.Prompt != "" {
-		d.addArgs("--", d.Prompt)
-	}
+	d.finishArgs()
 	return d.result, nil
 }
 
-// writeHome makes a home with links to the user's files, and a config.toml that
-// has the launch's servers in place of the user's.
-func (Codex) writeHome(d *draft) error {
-	home := d.privatePath("codex")
-	d.result.Env["CODEX_HOME"] = home
-	if err := linkEntries(filepath.Dir(d.userFile()), home, "config.toml"); err != nil {
-		return err
-	}
+func (d *codexDraft) callerAskedToExec() bool { return slices.Contains(optionsOf(d.Args), "exec") }
+
+// isRestricted reports whether the role denies any server or tool.
+func (d *codexDraft) isRestricted() bool { return d.Gate != nil }
+
+// setsPermissions reports whether the launch says what commands may do. If not,
+// that is left to the user's config.
+func (d *codexDraft) setsPermissions() bool { return d.Unattended || d.Sandbox != nil }
+
+func (d *codexDraft) readUsersConfig() (err error) {
+	_, d.users, err = readTOML(d.userFile())
+	return err
+}
+
+// writeConfig writes the user's config.toml, with the launch's servers in place
+// of the user's and the launch's settings on top.
+func (d *codexDraft) writeConfig() error {
 	text, err := jsonc.ReadText(d.userFile())
 	if err != nil {
 		return err
@@ -66,19 +97,54 @@ func (Codex) writeHome(d *draft) error {
 		return err
 	}
 
-	settings := d.preapproveServers("default_tools_approval_mode", jsonc.Marshal("approve"))
-	ignoreProject, err := d.mustIgnoreProjectFiles()
-	if err != nil {
-		return err
-	}
-	if ignoreProject {
-		jsonc.Set(&settings, "untrusted", "projects", d.Dir, "trust_level")
-	}
 	config := tomledit.Edit(d.userFile(), text)
-	for _, setting := range settings {
+	for _, key := range d.reservedKeys() {
+		deleteKey(config, key)
+	}
+	approvals := d.preapproveServers("default_tools_approval_mode", jsonc.Marshal("approve"))
+	for _, setting := range slices.Concat(approvals, d.settings) {
 		if err := config.Set(setting.Path, setting.Value); err != nil {
 			return err
 		}
 	}
-	return state.WriteFile(filepath.Join(home, "config.toml"), config.Bytes())
+	return state.WriteFile(filepath.Join(d.home, "config.toml"), config.Bytes())
 }
+
+// finishArgs chooses between the terminal interface and exec, which asks nothing.
+func (d *codexDraft) finishArgs() {
+	wouldStall := d.Unattended && !d.Headless && d.question != ""
+	switch {
+	case d.callerAskedToExec():
+	case d.Headless:
+		d.addArgs("exec")
+	case wouldStall && d.Prompt != "":
+		d.warnf("Codex runs without its terminal interface, which would stop to ask about %s", d.question)
+		d.addArgs("exec")
+	default:
+		if wouldStall {
+			d.warnf("Codex will stop to ask about %s: give it a prompt, so that it can run without its terminal interface", d.question)
+		}
+		// A background server would outlive the launch and its private home.
+		if !hasFlag(d.Args, "--no-daemon", "--remote") {
+			d.addArgs("--no-daemon")
+		}
+	}
+	d.addArgs(d.Args...)
+	if d.Prompt != "" {
+		d.addArgs("--", d.Prompt)
+	}
+}
+
+// readTOML returns a file's text and what it says. A missing file is empty.
+func readTOML(path string) (text []byte, root gjson.Result, err error) {
+	text, err = jsonc.ReadText(path)
+	if err != nil {
+		return nil, root, err
+	}
+	root, err = tomledit.Parse(path, text)
+	return text, root, err
+}
+
+// spellings returns a path as given and, if that differs, with its links resolved.
+// Codex keys its settings by either.
+func spellings(path string) []string { return slices.Compact([]string{layout.Real(path), path}) }
