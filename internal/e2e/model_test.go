@@ -126,7 +126,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	event := func(kind, members string) { fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, members) }
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/responses"): // Codex
-		event("response.output_item.done", `,"item":{"type":"message","role":"assistant","content":[{"type":"output_text","text":"DONE"}]}`)
+		event("response.output_item.done", `,"item":`+codexItem(c, turn))
 		event("response.completed", `,"response":{"id":"r"}`)
 	case strings.Contains(r.URL.Path, "GenerateContent"): // Gemini
 		part := `{"text":"DONE"}`

@@ -1,0 +1,78 @@
+package drivers
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/coppice/coppice/internal/testenv"
+)
+
+// codexRequest is a restricted, unattended launch in a world that has the given files.
+func codexRequest(t *testing.T, files map[string]string) Request {
+	w := testenv.New(t)
+	previous := codexSystemDir
+	codexSystemDir = w.Path("etc")
+	t.Cleanup(func() { codexSystemDir = previous })
+	for path, text := range files {
+		w.Write(w.Path(path), text)
+	}
+	return Request{
+		Dir: w.Path("app"), MainDir: w.Path("app"), RepoRoot: w.Path("app"), StateDir: w.Path("state"),
+		Env: w.Env.With("CODEX_HOME=" + w.Path("mine")), Gate: []string{"gate"}, Unattended: true, Prompt: "Go.",
+	}
+}
+
+func TestCodexRefusesASandboxThatItCannotEnforce(t *testing.T) {
+	for cause, c := range map[string]struct {
+		files   map[string]string
+		args    []string
+		sandbox Sandbox
+	}{
+		"hosts":                       {sandbox: Sandbox{Hosts: []string{"example.test"}}},
+		"for a pattern":               {sandbox: Sandbox{ReadOnly: []string{"/a[1]"}}},
+		"--yolo":                      {args: []string{"--yolo"}},
+		"argument -s":                 {args: []string{"-sdanger-full-access"}},
+		"sets sandbox_mode":           {files: map[string]string{"etc/config.toml": "sandbox_mode = 'workspace-write'"}},
+		"sets approval_policy":        {files: map[string]string{"etc/managed_config.toml": "approval_policy = 'on-request'"}},
+		"allowed_permission_profiles": {files: map[string]string{"etc/requirements.toml": "[allowed_permission_profiles]\nx = true"}},
+		"leave the sandbox":           {files: map[string]string{"etc/rules/a.rules": `prefix_rule(pattern=["rm"])`}},
+	} {
+		request := codexRequest(t, c.files)
+		request.Args = c.args
+		request.Sandbox = &c.sandbox
+		_, err := Codex{}.Prepare(t.Context(), request)
+		testenv.Is(t, err, ErrInvalid)
+		testenv.Contains(t, err.Error(), cause)
+	}
+}
+
+func TestCodexWarnsOfWhatItCannotCloseOrKeep(t *testing.T) {
+	for warning, files := range map[string]map[string]string{
+		"start logged out":          {"mine/config.toml": "cli_auth_credentials_store = 'keyring'"},
+		"plugin a@b is off":         {"mine/config.toml": "[plugins.'a@b']\nenabled = true"},
+		"for that subagent":         {"mine/agents/a.toml": "[mcp_servers.s]\ncommand = 'x'"},
+		"whatever the role says":    {"etc/managed_config.toml": "[mcp_servers.s]\ncommand = 'x'\nenabled = true"},
+		"turns on apps":             {"etc/requirements.toml": "[features]\napps = true"},
+		"keeps the gate from":       {"etc/requirements.toml": "allow_managed_hooks_only = true"},
+		"does not read the project": {"app/.codex/config.toml": "sandbox_mode = 'danger-full-access'"},
+		"you have not trusted":      {"app/.codex/config.toml": "model = 'm'"},
+	} {
+		invocation := testenv.Must(Codex{}.Prepare(t.Context(), codexRequest(t, files)))
+		testenv.Contains(t, strings.Join(invocation.Warnings, "\n"), warning)
+	}
+	plain := testenv.Must(Codex{}.Prepare(t.Context(), codexRequest(t, nil)))
+	testenv.Equal(t, plain.Warnings, nil)
+}
+
+func TestCodexSandboxCheckFailsUnlessAWriteIsStopped(t *testing.T) {
+	w := testenv.New(t)
+	for cause, script := range map[string]string{
+		"no namespaces":         "echo no namespaces >&2; exit 1",
+		"not kept from writing": `shift 4; exec "$@"`,
+	} {
+		w.Write(w.Path("codex"), "#!/bin/sh\n"+script)
+		err := Codex{}.CheckSandbox(t.Context(), w.Path("codex"), w.Env)
+		testenv.Is(t, err, ErrInvalid)
+		testenv.Contains(t, err.Error(), cause)
+	}
+}
