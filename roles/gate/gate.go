@@ -1,5 +1,5 @@
 // Package gate blocks the MCP calls that an agent's role does not allow. It is
-// the pre-tool hook of Claude Code, Codex and Gemini CLI.
+// the pre-tool hook of Claude Code, Codex, Gemini CLI and opencode.
 //
 //	func main() {
 //		os.Exit(gate.Main(os.Args[1:], nil, os.Stdin, os.Stderr))
