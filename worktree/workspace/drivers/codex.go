@@ -47,6 +47,8 @@ func (c Codex) Prepare(_ context.Context, request Request) (Invocation, error) {
 	d.usersHome = filepath.Dir(d.userFile())
 	d.home = d.privatePath("codex")
 	d.result.Env["CODEX_HOME"] = d.home
+	d.leaveOut(d.turnedOffByUser)
+	d.narrowToolLists()
 
 	steps := []func() error{
 		d.checkArgs,
@@ -90,8 +92,6 @@ func (d *codexDraft) writeConfig() error {
 	if err != nil {
 		return err
 	}
-	d.leaveOut(d.turnedOffByUser)
-	d.narrowToolLists()
 	text, err = d.replaceServers(text)
 	if err != nil {
 		return err

@@ -178,15 +178,13 @@ func (d *codexDraft) checkRequirements(path string, config gjson.Result) error {
 
 // turnOffServersOf turns off the servers of a file that the launch cannot replace.
 func (d *codexDraft) turnOffServersOf(path string, config gjson.Result) {
-	if !d.isRestricted() {
-		return
-	}
 	for _, name := range slices.Sorted(maps.Keys(config.Get("mcp_servers").Map())) {
-		if slices.Contains(d.result.Servers, name) {
+		switch {
+		case slices.Contains(d.result.Servers, name):
 			d.warnf("%s also declares %s, and Codex merges the two entries", path, name)
-			continue
+		case d.isRestricted(), d.turnedOffByUser(name):
+			jsonc.Set(&d.settings, false, "mcp_servers", name, "enabled")
 		}
-		jsonc.Set(&d.settings, false, "mcp_servers", name, "enabled")
 	}
 }
 

@@ -1,10 +1,12 @@
 package drivers
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/mcpcfg"
 )
 
 // codexRequest is a restricted, unattended launch in a world that has the given files.
@@ -62,6 +64,16 @@ func TestCodexWarnsOfWhatItCannotCloseOrKeep(t *testing.T) {
 	}
 	plain := testenv.Must(Codex{}.Prepare(t.Context(), codexRequest(t, nil)))
 	testenv.Equal(t, plain.Warnings, nil)
+}
+
+func TestASystemServerThatTheUserTurnedOffStaysOffInCodex(t *testing.T) {
+	request := codexRequest(t, map[string]string{"etc/config.toml": "[mcp_servers.s]\ncommand = 'x'"})
+	request.Gate = nil
+	request.Servers = []mcpcfg.Server{{Name: "s", Command: "from-another-client"}}
+	request.Found.Servers = []mcpcfg.Server{{Name: "s", Client: "codex", Disabled: true}}
+	invocation := testenv.Must(Codex{}.Prepare(t.Context(), request))
+	config := testenv.Must(os.ReadFile(invocation.Env["CODEX_HOME"] + "/config.toml"))
+	testenv.Contains(t, string(config), "[mcp_servers.s]\nenabled = false")
 }
 
 func TestCodexSandboxCheckFailsUnlessAWriteIsStopped(t *testing.T) {
