@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,9 @@ import (
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
 )
+
+// hookHash is Codex's hash of the gate, which varies with the paths in its command.
+var hookHash = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
 
 var updateGolden = flag.Bool("update", false, "rewrite testdata/launches with what the launches are now")
 
@@ -140,6 +144,7 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 	)
 	section := func(title string, lines ...string) string {
 		body := strings.TrimRight(strings.Join(lines, "\n"), "\n")
+		body = hookHash.ReplaceAllLiteralString(body, "$HASH")
 		return varying.Replace("-- " + title + " --\n" + body + "\n")
 	}
 	added := slices.DeleteFunc(launch.Environ(), func(entry string) bool {

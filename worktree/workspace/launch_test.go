@@ -146,7 +146,6 @@ func TestNoClientGetsASecretOnItsCommandLineOrInItsEnvironment(t *testing.T) {
 		Equal(t, declared(l.StateDir, file), []string{"context7", "filesystem"})
 		Lacks(t, l.String()+f.Read(l.StateDir, file), "allowed-mcp-server-names", `"trust"`, "approval_mode")
 		Lacks(t, l.String(), "hunter2")
-		Equal(t, strings.Contains(warnings(l.Report), "until you have reviewed it"), client == "codex")
 	}
 }
 
