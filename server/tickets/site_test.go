@@ -198,7 +198,7 @@ func TestATicketRunsHeadlessOnTheHostsOwnClientAndLauncher(t *testing.T) {
 	project := Must(workspace.Open(t.Context(), f.project.Root(), &workspace.Options{Env: f.Env, Helper: helper, Drivers: []drivers.Driver{hostsOwn{}}}))
 	container := sessionsmock.NewMockLauncher(gomock.NewController(t))
 	container.EXPECT().Start(gomock.Any(), gomock.Any()).DoAndReturn(func(_ context.Context, spec sessions.Spec) (sessions.Handle, error) {
-		Contains(t, strings.Join(spec.Argv, " "), "own -c", " exec --")
+		Contains(t, strings.Join(spec.Argv, " "), "own --", " exec --")
 		return sessions.Handle{}, sessions.ErrCannotStart
 	})
 	manager := sessions.New(project, &sessions.Options{Launchers: map[string]sessions.Launcher{"container": container}, Default: "container"})
