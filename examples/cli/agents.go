@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -140,9 +142,25 @@ func (a *app) roles() *cobra.Command {
 				why := all[s.Name].Reason + toolLimits(access, s.Name)
 				rows = append(rows, []string{s.Name, verdict(all[s.Name]), why})
 			}
-			return show(a, map[string]decisions{"servers": all}, table(rows))
+			sandbox := access.Role().Sandbox
+			return show(a, explanation{Servers: all, Sandbox: sandbox}, table(rows)+"\n"+describeSandbox(sandbox))
 		})))
 	return cmd
+}
+
+// explanation is the result of `roles explain`.
+type explanation struct {
+	Servers decisions      `json:"servers"`
+	Sandbox *roles.Sandbox `json:"sandbox,omitempty"`
+}
+
+func describeSandbox(sandbox *roles.Sandbox) string {
+	if sandbox == nil {
+		return "It has no sandbox."
+	}
+	writable := append([]string{"its worktree"}, sandbox.Write...)
+	hosts := cmp.Or(strings.Join(sandbox.Hosts, ", "), "no host")
+	return fmt.Sprintf("In its sandbox, commands can write to %s, and reach %s.", strings.Join(writable, ", "), hosts)
 }
 
 func toolLimits(access roles.Access, server string) (text string) {

@@ -159,7 +159,14 @@ func (b *launchBuilder) rolePaths(written []string) (paths []string) {
 		if layout.Within(b.mainCheckout(), path) {
 			warn.Addf(&b.launch.Report, "the role's sandbox opens %s, and with it the main checkout", path)
 		}
+		if layout.Within(layout.Real(b.userEnv.Home()), path) {
+			warn.Addf(&b.launch.Report, "the role's sandbox opens %s, and with it your whole home", path)
+		}
 		b.makeIfMissing(path)
+		if _, err := os.Stat(path); err != nil && state.Exists(path) {
+			warn.Addf(&b.launch.Report, "the sandbox goes without %s, which is a link that leads nowhere", path)
+			continue
+		}
 		paths = append(paths, path)
 	}
 	return paths

@@ -125,3 +125,23 @@ func TestPlaceholdersAreNeitherWorkNorCommitted(t *testing.T) {
 	_, err = os.Stat(wt.Path + "/.idea")
 	Is(t, err, os.ErrNotExist)
 }
+
+func TestASandboxKeepsTheUsersEnvFileAndWarnsOfOddPaths(t *testing.T) {
+	f := newFixture(t)
+	wt := f.create("a", "").Worktree
+	f.configure(sandboxConfig(`{"write": ["~/", "~/dangling"]}`))
+	Check(t, os.Symlink("nowhere", f.Home+"/dangling"))
+	f.Write(f.Home+"/.claude/settings.json", `{"env": {"CLAUDE_ENV_FILE": "`+f.Path("mine.sh")+`"}}`)
+	f.Write(f.Path("mine.sh"), "export MINE=kept")
+	launch := Must(f.sandboxed(wt, nil, workspace.LaunchOptions{}))
+	Contains(t, warnings(launch.Report), "your whole home", "leads nowhere")
+	Equal(t, f.Sh(wt.Path, "set +e; . "+launch.StateDir+"/env.sh; printenv MINE"), "kept")
+}
+
+func TestASyncDeletesTheKilledAgentsPlaceholders(t *testing.T) {
+	f := newFixture(t)
+	wt := f.create("a", "").Worktree
+	f.Sh(wt.Path, "touch .bashrc .gitmodules; chmod 444 .bashrc .gitmodules")
+	Must(f.project().Sync(t.Context(), wt, nil))
+	Equal(t, f.Git(wt.Path, "status", "-s"), "")
+}

@@ -24,6 +24,9 @@ func (p *Project) Sync(ctx context.Context, wt worktree.Worktree, opts *SyncOpti
 	if wt.Main && !opts.InPlace {
 		report.Notes = append(report.Notes, "this is the main checkout, which the others are synced from")
 	}
+	if err := p.dropStalePlaceholders(ctx, wt); err != nil {
+		return report, err
+	}
 	err = p.provision(ctx, wt, provision.Options{InPlace: opts.InPlace}, &report)
 	return report, err
 }

@@ -109,7 +109,7 @@ func (d *claudeDraft) hidePlaceholders() error {
 	ignoreFile := filepath.Join(gitDir, "sandbox.ignore")
 	list := append([]string{"sh", d.privatePath("placeholders.sh"), layout.Real(d.Dir), ignoreFile}, placeholder.Names()...)
 	script := fmt.Sprintf(useIgnoreFile, shell.Join(list...), shell.Join(ignoreFile))
-	if users := d.userEnv().Get(claudeEnvFile); users != "" {
+	if users := d.usersEnvFile(); users != "" {
 		script = fmt.Sprintf("if [ -r %s ]; then . %[1]s; fi\n%s", shell.Join(users), script)
 	}
 	if err := state.WriteFile(d.privatePath("placeholders.sh"), []byte(listPlaceholders+"\n")); err != nil {
@@ -118,4 +118,20 @@ func (d *claudeDraft) hidePlaceholders() error {
 	d.result.Env[claudeEnvFile] = d.privatePath("env.sh")
 	jsonc.Set(&d.settings, d.privatePath("env.sh"), "env", claudeEnvFile)
 	return state.WriteFile(d.privatePath("env.sh"), []byte(script))
+}
+
+// usersEnvFile returns the script that the launch's own takes the place of. As in the
+// client, settings outrank the environment, and nearer settings outrank the user's.
+func (d *claudeDraft) usersEnvFile() string {
+	for _, file := range []string{
+		filepath.Join(d.Dir, ".claude", "settings.local.json"),
+		filepath.Join(d.Dir, ".claude", "settings.json"),
+		filepath.Join(d.usersClaudeDir(), "settings.json"),
+	} {
+		script := jsonc.Get(d.readArgument(file), "env", claudeEnvFile).Str
+		if script != "" {
+			return script
+		}
+	}
+	return d.userEnv().Get(claudeEnvFile)
 }
