@@ -103,7 +103,7 @@ func (*fixedBroker) Release(context.Context, string) error { return nil }
 func TestEveryLaunchMatchesItsGoldenFile(t *testing.T) {
 	for _, client := range []string{"claude", "codex", "gemini", "opencode"} {
 		t.Run(client, func(t *testing.T) {
-			f := newFixture(t)
+			f := newFixture(t, "GIT_DEFAULT_REF_FORMAT=files") // Codex's files name the folders that hold refs.
 			f.setLocal(`"context7": {"command": "c7", "env": {"API_KEY": "hunter2", "REF": "${REF}"}},
 				"docs": {"type": "http", "url": "https://docs.example/mcp"}`)
 			for name, text := range goldenUserFiles {
