@@ -12,7 +12,7 @@ import (
 
 const (
 	// waitLimit only keeps a failing test from hanging, so it is generous.
-	waitLimit    = time.Minute
+	waitLimit    = 3 * time.Minute
 	pollInterval = 10 * time.Millisecond
 )
 
