@@ -39,6 +39,8 @@ type launchBuilder struct {
 	takesDefinitions bool
 	// gate is the hook's command, or nil for an agent with no restriction.
 	gate []string
+	// background is the zero value for an agent that the host starts itself.
+	background agents.Background
 	// sandbox is nil for a role that has none.
 	sandbox *drivers.Sandbox
 }
@@ -86,7 +88,8 @@ func (p *Project) Command(ctx context.Context, wt worktree.Worktree, opts *Launc
 
 // settleOptions fills in the defaults, and checks the result.
 func (b *launchBuilder) settleOptions(ctx context.Context) (err error) {
-	_, inBackground := agents.BackgroundOf(ctx)
+	var inBackground bool
+	b.background, inBackground = agents.BackgroundOf(ctx)
 	if b.wt.Problem != "" && b.opts.Role == "" {
 		unknown := fault.Errorf(worktree.ErrDamaged, "the role of %s is unknown: %s", b.wt.Path, b.wt.Problem)
 		return fault.Hint(unknown, "Name the role with --role, or delete that file if the worktree had none.")
@@ -102,6 +105,9 @@ func (b *launchBuilder) settleOptions(ctx context.Context) (err error) {
 	if err := b.opts.Mode.Validate(); err != nil {
 		return err
 	}
+	if err := checkExtraEnv(b.opts.Env); err != nil {
+		return err
+	}
 	return b.opts.ConfigDir.validate()
 }
 
@@ -112,6 +118,7 @@ func (b *launchBuilder) createRecord(ctx context.Context) error {
 	record := agents.Record{
 		ID:         state.NewID(),
 		Mark:       mark,
+		Client:     b.opts.Client,
 		Role:       b.policy.Resolve(b.opts.Role),
 		Ticket:     b.opts.Ticket,
 		Branch:     b.wt.Branch,
@@ -125,6 +132,9 @@ func (b *launchBuilder) createRecord(ctx context.Context) error {
 	}
 	if request, inBackground := agents.BackgroundOf(ctx); inBackground {
 		record.ID = request.ID
+		record.Name = request.Name
+		record.Labels = request.Labels
+		record.Watched = request.Watched
 		record.Launcher = request.Launcher
 		record.Foreground = false
 		record.State = agents.Starting
@@ -145,6 +155,10 @@ func (b *launchBuilder) createRecord(ctx context.Context) error {
 	if b.opts.DryRun {
 		return nil
 	}
+	if b.background.Resume != nil {
+		_, err := b.agents().Update(ctx, record.ID, func(stored *agents.Record) { *stored = record })
+		return err
+	}
 	return b.agents().Create(ctx, record)
 }
 
@@ -154,7 +168,7 @@ func (b *launchBuilder) abandon(ctx context.Context) error {
 	if b.opts.DryRun {
 		return err
 	}
-	return fault.Join(err, b.agents().Forget(ctx, b.launch.record.ID))
+	return fault.Join(err, b.agents().Abandon(ctx, b.launch.record.ID, b.background.Resume))
 }
 
 func (b *launchBuilder) makeLaunchDir(ctx context.Context) error {

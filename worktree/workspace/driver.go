@@ -74,7 +74,8 @@ func (b *launchBuilder) runDriver(ctx context.Context) error {
 	}
 
 	launch := b.launch
-	if launch.Argv == nil {
+	isCustomCommand := launch.Argv != nil
+	if !isCustomCommand {
 		launch.Argv = []string{b.opts.Client}
 	}
 	launch.Argv = append(launch.Argv, invocation.Args...)
@@ -86,7 +87,36 @@ func (b *launchBuilder) runDriver(ctx context.Context) error {
 	maps.Copy(env, invocation.Env)
 	maps.Copy(env, launch.Env)
 	launch.Env = env
+	if err := b.addExtraEnv(); err != nil {
+		return err
+	}
+	if err := b.writePlan(request, invocation, isCustomCommand); err != nil {
+		return err
+	}
 	return b.userEnv.SaveReplaced(launch.StateDir, env)
+}
+
+// checkSupport refuses an option that the client would ignore.
+func (b *launchBuilder) checkSupport(request drivers.Request) error {
+	var support drivers.Support
+	if supporter, ok := b.driver.(drivers.Supporter); ok {
+		support = supporter.Supports(request)
+	}
+	ignored := ""
+	switch {
+	case request.Model != "" && !support.Model:
+		ignored = "be given a model"
+	case request.Instructions != "" && !support.Instructions:
+		ignored = "be given added instructions"
+	case request.Asks && request.Headless && !support.Asks:
+		ignored = "wait for an answer when it is headless"
+	case len(request.Instructions) > longestPrompt || strings.ContainsRune(request.Instructions+request.Model, 0):
+		return fault.Errorf(drivers.ErrInvalid, "instructions may have %d bytes, and no NUL character", longestPrompt)
+	default:
+		return nil
+	}
+	refusal := fault.Errorf(drivers.ErrUnsupported, "%s cannot %s", b.opts.Client, ignored)
+	return fault.Hint(refusal, "Leave that option out, or use another client.")
 }
 
 // request gathers what the earlier steps have decided.
@@ -100,6 +130,9 @@ func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, e
 		Env:             slices.Clone(b.userEnv),
 		AgentEnv:        maps.Clone(b.launch.Env),
 		Prompt:          b.opts.Prompt,
+		Model:           b.opts.Model,
+		Instructions:    b.opts.Instructions,
+		Asks:            b.background.Asks,
 		Args:            slices.Clone(b.opts.Args),
 		Headless:        b.opts.Headless,
 		Unattended:      b.opts.Unattended,
@@ -118,14 +151,21 @@ func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, e
 	if err != nil {
 		return request, err
 	}
+	if err := b.checkSupport(request); err != nil {
+		return request, err
+	}
+	if err := b.addWatching(&request); err != nil {
+		return request, err
+	}
 
-	fitsInArgument := len(b.opts.Prompt) <= longestPrompt && !strings.ContainsRune(b.opts.Prompt, 0)
+	prompt := request.Prompt
+	fitsInArgument := len(prompt) <= longestPrompt && !strings.ContainsRune(prompt, 0)
 	if fitsInArgument {
 		return request, nil
 	}
 	request.PromptFile = b.launch.dir.File("prompt.md")
 	request.Prompt = "Your task is in the file " + request.PromptFile + " . Read all of it, then carry it out."
-	return request, state.WriteFile(request.PromptFile, []byte(b.opts.Prompt))
+	return request, state.WriteFile(request.PromptFile, []byte(prompt))
 }
 
 func (b *launchBuilder) allowedCommands() ([]string, error) {

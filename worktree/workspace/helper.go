@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/helper"
+	"github.com/coppice/coppice/internal/keeper"
 	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // ErrNoHelper is work that needs a process of its own, with no program to run.
@@ -22,8 +25,8 @@ type Job struct {
 }
 
 // ServeHelper lets a program act as its own helper. Call it first thing in
-// main, with os.Exit. If the program was started for the gate, for background
-// work or for one of jobs, it does that and calls exit. Otherwise it returns
+// main, with os.Exit. If the program was started for the gate, to watch an agent,
+// for background work or for one of jobs, it does that and calls exit. Otherwise it returns
 // the program's path, for [Options.Helper].
 func ServeHelper(exit func(status int), jobs ...Job) string {
 	if len(os.Args) > 2 && os.Args[1] == helper.Marker {
@@ -38,14 +41,22 @@ func runJob(name string, args []string, jobs []Job) int {
 	if name == "gate" {
 		return gate.Main(args, nil, os.Stdin, os.Stderr)
 	}
+	if name == keeper.SignalJob {
+		keeper.Signal(args, os.Stdin, os.Stdout)
+		return 0
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	err := fmt.Errorf("this program has no helper job %q: pass it to workspace.ServeHelper", name)
-	for _, job := range append(jobs, Job{Name: "maintain", Run: maintain}) {
+	for _, job := range append(jobs, Job{Name: "maintain", Run: maintain}, Job{Name: keeper.KeepJob, Run: keep}) {
 		if job.Name == name {
 			err = job.Run(ctx, args)
 			break
 		}
+	}
+	var status keeper.ExitStatus
+	if errors.As(err, &status) {
+		return int(status)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -53,6 +64,8 @@ func runJob(name string, args []string, jobs []Job) int {
 	}
 	return 0
 }
+
+func keep(_ context.Context, args []string) error { return keeper.Keep(args, drivers.BuiltIn()) }
 
 // HelperCommand returns the command that runs a job in the helper. Its path is
 // absolute and outlives this process, also under `go run`.

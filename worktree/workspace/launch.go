@@ -42,6 +42,8 @@ type Launch struct {
 	record agents.Record
 	dryRun bool
 	dir    agents.LaunchDir
+	// extraEnv is [LaunchOptions.Env].
+	extraEnv []string
 	// registration is set if the agent is registered with the gateway.
 	registration *Registration
 	// endLease is set once the worktree is leased to the agent's process.
@@ -56,7 +58,7 @@ const stopGrace = 5 * time.Second
 // Environ returns the agent's whole environment: the user's, plus [Launch.Env].
 // If the host is itself an agent, what its own launch and client set is undone.
 func (l *Launch) Environ() []string {
-	env := l.project.userEnv.WithoutRepo().With("PWD=" + l.Dir).With(l.processTag()...)
+	env := l.project.userEnv.WithoutRepo().With(l.extraEnv...).With("PWD=" + l.Dir).With(l.processTag()...)
 	for _, name := range slices.Sorted(maps.Keys(l.Env)) {
 		env = env.With(name + "=" + l.Env[name])
 	}

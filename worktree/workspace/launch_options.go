@@ -20,6 +20,12 @@ type LaunchOptions struct {
 	// Prompt is the first message. One too long for a command line is handed
 	// over as a file.
 	Prompt string
+	// Model and Instructions, which are added to the client's own, are refused for a
+	// client that would ignore them.
+	Model, Instructions string
+	// Env is added to the agent's environment. It is not shown in [Launch.Env], so it
+	// may hold secrets. It cannot set what the launch itself relies on.
+	Env map[string]string
 	// Args are passed on to the client.
 	Args []string
 	// Headless runs the client without its terminal interface.

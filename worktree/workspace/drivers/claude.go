@@ -95,6 +95,7 @@ func (c Claude) Prepare(_ context.Context, request Request) (_ Invocation, err e
 	if err := d.allowUnattendedWork(); err != nil {
 		return Invocation{}, err
 	}
+	d.addSignals()
 	if err := d.writeSettings(); err != nil {
 		return Invocation{}, err
 	}
@@ -221,11 +222,14 @@ func (d *claudeDraft) addModeAndPrompt() {
 	if d.PermissionMode != "" && !hasFlag(d.Args, "--permission-mode", "--dangerously-skip-permissions") {
 		d.addArgs("--permission-mode", d.PermissionMode)
 	}
+	d.addOptions()
+	d.result.Headless = d.Headless || d.callerAskedToPrint()
 	switch {
 	case d.callerAskedToPrint():
 		// The caller's own arguments make it headless.
 	case d.Headless:
 		d.addArgs("--print")
+		d.askForStream()
 	default:
 		d.warnOfDialogs()
 	}
@@ -237,6 +241,21 @@ func (d *claudeDraft) addModeAndPrompt() {
 	}
 	if prompt != "" {
 		d.addArgs("--", prompt)
+	}
+}
+
+// Supports implements [Supporter].
+func (Claude) Supports(Request) Support { return Support{Model: true, Instructions: true, Asks: true} }
+
+func (d *claudeDraft) addOptions() {
+	if d.Model != "" {
+		d.addArgs("--model=" + d.Model)
+	}
+	if d.Instructions != "" {
+		d.addArgs("--append-system-prompt=" + d.Instructions)
+	}
+	if d.Resume != "" {
+		d.addArgs(resumeFlag + d.Resume)
 	}
 }
 

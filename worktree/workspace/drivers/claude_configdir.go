@@ -15,8 +15,10 @@ import (
 )
 
 // usersClaudeDir returns the folder of the user's own settings.
-func (d *claudeDraft) usersClaudeDir() string {
-	return cmp.Or(d.userEnv().Get("CLAUDE_CONFIG_DIR"), filepath.Join(d.userEnv().Home(), ".claude"))
+func (d *claudeDraft) usersClaudeDir() string { return claudeDir(d.Env) }
+
+func claudeDir(env environ.Env) string {
+	return cmp.Or(env.Get("CLAUDE_CONFIG_DIR"), filepath.Join(env.Home(), ".claude"))
 }
 
 // copyConfigDir gives the client a config directory of its own, if one was asked

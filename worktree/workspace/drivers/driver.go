@@ -73,6 +73,15 @@ type Request struct {
 	Headless bool
 	// Unattended means that nobody is there to answer a question.
 	Unattended bool
+	// Model, Instructions and Asks are set only for a [Supporter] of them. Asks
+	// has a headless client wait for an answer where it would refuse a tool.
+	Model, Instructions string
+	Asks                bool
+	// Resume is the conversation to carry on. It is set only for a [Resumer] that can.
+	Resume string
+	// Signal is set if the agent will be watched. It is the command for the client's
+	// hooks to run: its input goes to [Watch.Signal], and it never fails.
+	Signal []string
 	// PermissionMode is the role's or the caller's, in Claude Code's terms.
 	PermissionMode string
 	// AllowedCommands returns what an unattended agent may run. Call it only if
@@ -103,6 +112,9 @@ type Invocation struct {
 	Args []string
 	// Env is added to the agent's environment. It is shown, so it holds no secrets.
 	Env map[string]string
+	// Headless means that the client shows no terminal interface, though the request
+	// may have asked for one.
+	Headless bool
 	// Servers names the servers that the client really gets.
 	Servers []string
 	// Warnings say where the client falls short of the request.

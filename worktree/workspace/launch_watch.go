@@ -1,0 +1,60 @@
+package workspace
+
+import (
+	"strings"
+
+	"github.com/coppice/coppice/internal/keeper"
+	"github.com/coppice/coppice/internal/warn"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
+)
+
+// carryOn is for a resumed agent that has nobody to tell it what to do.
+const carryOn = "You were stopped, and have been started again. Carry on where you left off."
+
+// addWatching tells the driver how to signal the keeper, and what to resume.
+func (b *launchBuilder) addWatching(request *drivers.Request) (err error) {
+	if b.background.Resume != nil {
+		b.chooseConversation(request)
+	}
+	if _, canWatch := b.driver.(drivers.Watcher); canWatch && b.background.Watched {
+		request.Signal, err = b.HelperCommand(keeper.SignalJob, b.launch.StateDir)
+	}
+	return err
+}
+
+// chooseConversation carries on the earlier one where the client still has it.
+// Otherwise the agent gets its first prompt again.
+func (b *launchBuilder) chooseConversation(request *drivers.Request) {
+	resume := b.background.Resume
+	request.Resume = resume.Conversation
+	resumer, canResume := b.driver.(drivers.Resumer)
+	if canResume && request.Resume != "" && resumer.CanResume(*request) {
+		request.Prompt = resume.Prompt
+		if request.Prompt == "" && (request.Headless || request.Unattended) {
+			request.Prompt = carryOn
+		}
+		return
+	}
+	request.Resume = ""
+	request.Prompt = strings.TrimSpace(request.Prompt + "\n\n" + resume.Prompt)
+	warn.Addf(&b.launch.Report, "there was no conversation to resume, so the agent starts afresh")
+}
+
+// writePlan tells the agent's keeper what to run.
+func (b *launchBuilder) writePlan(request drivers.Request, invocation drivers.Invocation, isCustomCommand bool) error {
+	if !b.background.Watched {
+		return nil
+	}
+	plan := keeper.Plan{
+		ProjectState:  b.StateDir(),
+		Session:       b.launch.record.ID,
+		Argv:          b.launch.Argv,
+		CustomCommand: isCustomCommand,
+		HasWatcher:    request.Signal != nil,
+		Headless:      request.Headless || invocation.Headless,
+		Asks:          request.Asks,
+		Prompted:      request.Prompt != "",
+		Resumed:       request.Resume,
+	}
+	return plan.Write(b.launch.dir)
+}
