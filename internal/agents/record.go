@@ -36,6 +36,12 @@ type Record struct {
 	// Mark is random. A record from before there were marks has none.
 	Mark string `json:"mark,omitempty"`
 
+	Name   string            `json:"name,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Client string            `json:"client,omitempty"`
+	// Watched is an agent that runs under a keeper. Its handle is the keeper's.
+	Watched bool `json:"watched,omitempty"`
+
 	Role   string `json:"role,omitempty"`
 	Ticket string `json:"ticket,omitempty"`
 	Branch string `json:"branch"`
@@ -85,6 +91,24 @@ func (r Record) RunsElsewhere() bool { return r.State == Running && r.Handle.PID
 // Background asks for the record of an agent that a launcher will start.
 type Background struct {
 	ID, Launcher string
+	Name         string
+	Labels       map[string]string
+	// Watched asks for a launch that can run under a keeper.
+	Watched bool
+	// Asks has a headless client wait for an answer where it would refuse a tool.
+	Asks bool
+	// Resume is set for a later run of an agent whose record exists.
+	Resume *Resume
+}
+
+// Resume is what a later run of an agent starts from.
+type Resume struct {
+	// Previous is the record of the run before, which has been stopped.
+	Previous Record
+	// Conversation is that run's, or "".
+	Conversation string
+	// Prompt is the caller's message for this run, or "".
+	Prompt string
 }
 
 type backgroundKey struct{}

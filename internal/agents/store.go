@@ -28,6 +28,14 @@ func (s Store) path(id string) string { return filepath.Join(s.dir, id+".json") 
 // LogPath is where an agent's output goes.
 func (s Store) LogPath(id string) string { return filepath.Join(s.dir, id+".log") }
 
+// File returns the path of one of an agent's other files, which go with its record.
+func (s Store) File(id, name string) string { return filepath.Join(s.dir, id+".d", name) }
+
+// LockName keeps others from giving an agent this name until unlock is called.
+func (s Store) LockName(ctx context.Context, name string) (unlock func(), err error) {
+	return state.Lock(ctx, filepath.Join(s.dir, ".names", name))
+}
+
 // IDs lists the records.
 func (s Store) IDs() []string { return state.Names(s.dir, ".json") }
 
@@ -80,14 +88,23 @@ func (s Store) Update(ctx context.Context, id string, change func(*Record)) (Rec
 	return record, recordFormat.Rewrite(s.path(id), record)
 }
 
-// Forget deletes a record and its log, which frees the id.
+// Abandon takes back the record of a run that could not be started.
+func (s Store) Abandon(ctx context.Context, id string, resume *Resume) error {
+	if resume == nil {
+		return s.Forget(ctx, id)
+	}
+	_, err := s.Update(ctx, id, func(record *Record) { *record = resume.Previous })
+	return err
+}
+
+// Forget deletes a record with its log and its other files, which frees the id.
 func (s Store) Forget(ctx context.Context, id string) error {
 	unlock, err := s.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return errors.Join(os.RemoveAll(s.LogPath(id)), os.RemoveAll(s.path(id)))
+	return errors.Join(os.RemoveAll(s.File(id, "")), os.RemoveAll(s.LogPath(id)), os.RemoveAll(s.path(id)))
 }
 
 // ForgetStrays deletes the records of foreground agents whose launch has gone

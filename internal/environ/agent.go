@@ -27,6 +27,9 @@ const (
 
 var identity = []string{Role, GasTownRole, Ticket, CortexTicket, Port, Policy, Worker, Session, Mark}
 
+// IsIdentity reports whether a variable is one of those.
+func IsIdentity(name string) bool { return slices.Contains(identity, name) }
+
 // replaced is what one launch changed in the user's environment. It is a file
 // and no variable, since the user's values may be secret.
 type replaced struct {

@@ -57,3 +57,28 @@ func Detach(cmd *exec.Cmd) (ID, error) {
 	go func() { _ = cmd.Wait() }()
 	return ID{PID: cmd.Process.Pid, Start: start}, err
 }
+
+// StartTied starts a command that is ended if this process dies, where the system
+// can do that. wait returns once it has exited.
+func StartTied(cmd *exec.Cmd) (id ID, wait func(), err error) {
+	started := make(chan struct{})
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		// The parent-death signal follows the thread that forked.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		endWithParent(cmd.SysProcAttr)
+		err = cmd.Start()
+		if err != nil {
+			close(started)
+			return
+		}
+		id.PID = cmd.Process.Pid
+		id.Start, _, _ = inspect(id.PID) // Until it is reaped, it is there to be found.
+		close(started)
+		_ = cmd.Wait() // How it ended is in cmd.ProcessState.
+	}()
+	<-started
+	return id, func() { <-exited }, err
+}

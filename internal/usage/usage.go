@@ -157,3 +157,16 @@ func memoryOf(ctx context.Context, pid int) uint64 {
 	}
 	return info.RSS
 }
+
+// TagsAbove returns the tags of a process and of its ancestors.
+func TagsAbove(ctx context.Context, pid int) (tags []Tag) {
+	for pid > 1 {
+		p := process.Process{Pid: int32(pid)}
+		entries, _ := p.EnvironWithContext(ctx) // Another user's process is no agent of ours.
+		env := environ.Env(entries)
+		tags = append(tags, Tag{Session: env.Get(environ.Session), Mark: env.Get(environ.Mark)})
+		parent, _ := p.PpidWithContext(ctx) // It is 0 for a process that has ended.
+		pid = int(parent)
+	}
+	return tags
+}
