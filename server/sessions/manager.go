@@ -10,12 +10,16 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/journal"
+	"github.com/coppice/coppice/internal/keeper"
 	"github.com/coppice/coppice/internal/pause"
+	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/suggest"
 	"github.com/coppice/coppice/internal/usage"
@@ -52,8 +56,11 @@ const (
 type Manager struct {
 	project         *workspace.Project
 	records         agents.Store
+	journal         journal.Journal
 	launchers       map[string]Launcher
 	defaultLauncher string
+	// keeperProblem says why the helper cannot watch agents, or is nil if it can.
+	keeperProblem func() error
 }
 
 // New returns a project's manager.
@@ -76,6 +83,8 @@ func New(project *workspace.Project, opts *Options) *Manager {
 	return &Manager{
 		project:         project,
 		records:         agents.In(project.StateDir()),
+		journal:         journal.In(project.StateDir()),
+		keeperProblem:   sync.OnceValue(func() error { return checkHelper(project) }),
 		launchers:       launchers,
 		defaultLauncher: cmp.Or(opts.Default, usual),
 	}
@@ -103,24 +112,6 @@ func (m *Manager) launcherOf(record agents.Record) (Launcher, error) {
 	return launcher, nil
 }
 
-// read returns an agent's record, and its session as it is now.
-func (m *Manager) read(ctx context.Context, id string) (agents.Record, Session, error) {
-	record, err := m.records.Get(id)
-	isUnknown := plainName(id) != id || errors.Is(err, fs.ErrNotExist)
-	if isUnknown || record.State == agents.Prepared {
-		return record, Session{}, fault.Errorf(ErrNotFound, "there is no session %q", id)
-	}
-	if err != nil {
-		return record, Session{}, err
-	}
-	session := sessionOf(record)
-	alive, err := m.isAlive(ctx, record)
-	if err == nil && session.Active() && !alive {
-		session.State = Exited
-	}
-	return record, session, err
-}
-
 func (m *Manager) isAlive(ctx context.Context, record agents.Record) (bool, error) {
 	if record.State == agents.Starting {
 		return record.Spawner.Alive(), nil
@@ -146,7 +137,7 @@ func (m *Manager) isAlive(ctx context.Context, record agents.Record) (bool, erro
 	return false, record.LaunchDir.EndLease()
 }
 
-// Get returns one session as it is now.
+// Get returns one session as it is now. Like every method, it takes an id or a name.
 func (m *Manager) Get(ctx context.Context, id string) (Session, error) {
 	_, session, err := m.read(ctx, id)
 	return session, err
@@ -193,6 +184,9 @@ func (m *Manager) listAll(ctx context.Context) (list []Session, err error) {
 		}
 		handle := exactHandle(record)
 		family := table.Family(handle.tag(), handle.process())
+		if record.Watched {
+			family = slices.DeleteFunc(family, func(id proc.ID) bool { return id == handle.process() }) // The keeper is ours.
+		}
 		session.Processes = len(family)
 		session.Memory = usage.Memory(ctx, family)
 		list = append(list, session)
@@ -210,6 +204,11 @@ func (m *Manager) Stop(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	return m.stop(ctx, record, session)
+}
+
+func (m *Manager) stop(ctx context.Context, record agents.Record, session Session) error {
+	id := record.ID
 	if session.State == Starting {
 		return fault.Errorf(worktree.ErrBusy, "session %s is still starting", id)
 	}
@@ -217,6 +216,7 @@ func (m *Manager) Stop(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	m.announceStop(ctx, record)
 	// An agent that would not stop still needs its files and its lease.
 	if err := launcher.Stop(ctx, exactHandle(record)); err != nil {
 		return err
@@ -228,14 +228,31 @@ func (m *Manager) Stop(ctx context.Context, id string) error {
 			return err
 		}
 	}
+	keeper.RemoveSocket(record.LaunchDir)
 	if err := m.project.DiscardLaunch(ctx, string(record.LaunchDir)); err != nil {
 		return err
 	}
 	if record.Foreground {
 		return nil // Its record went with its launch.
 	}
-	_, err = m.records.Update(ctx, id, func(record *agents.Record) { record.State = agents.Stopped })
+	if session.Active() {
+		// On a full disk the agent has stopped all the same, and its record will say so.
+		_, _ = m.journal.Settle(ctx, record, nil, "stopped")
+	}
+	_, err = m.records.Update(ctx, id, func(stored *agents.Record) {
+		if stored.Mark == record.Mark { // Otherwise it has been resumed meanwhile.
+			stored.State = agents.Stopped
+		}
+	})
 	return err
+}
+
+// announceStop tells the agent's keeper that the coming signals are a stop. One that
+// does not answer is stopped all the same.
+func (m *Manager) announceStop(ctx context.Context, record agents.Record) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = keeper.Call(ctx, record.LaunchDir, keeper.Request{Op: keeper.OpStopping})
 }
 
 // Cleanup ends what dead agents left running, and returns their sessions as it
@@ -251,12 +268,21 @@ func (m *Manager) Cleanup(ctx context.Context) (reaped []Session, err error) {
 			err = fault.Join(err, m.discardForeground(ctx, s.ID))
 		case s.State == Exited:
 			reaped = append(reaped, s)
-			err = fault.Join(err, m.Stop(ctx, s.ID))
+			err = fault.Join(err, m.stopIfExited(ctx, s.ID))
 		case s.State == Stopped && time.Since(s.Started) > keepStopped:
 			err = fault.Join(err, m.records.Forget(ctx, s.ID))
 		}
 	}
 	return reaped, fault.Join(err, m.records.ForgetStrays(ctx))
+}
+
+// stopIfExited spares an agent that has been resumed since it was listed.
+func (m *Manager) stopIfExited(ctx context.Context, id string) error {
+	record, session, err := m.read(ctx, id)
+	if err != nil || session.State != Exited {
+		return err
+	}
+	return m.stop(ctx, record, session)
 }
 
 func (m *Manager) discardForeground(ctx context.Context, id string) error {

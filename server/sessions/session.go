@@ -20,17 +20,24 @@ const (
 	Stopped State = "stopped"
 )
 
-// Session is one run of an agent.
+// Session is one agent. It keeps its id when it is resumed.
 type Session struct {
-	ID       string    `json:"id"`
-	Role     string    `json:"role,omitempty"`
-	Ticket   string    `json:"ticket,omitempty"`
-	Branch   string    `json:"branch"`
-	Path     string    `json:"path"`
-	Launcher string    `json:"launcher"`
-	Handle   Handle    `json:"handle"`
-	Started  time.Time `json:"started"`
-	State    State     `json:"state"`
+	ID string `json:"id"`
+	// Name serves wherever the ID does.
+	Name     string            `json:"name,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	Client   string            `json:"client,omitempty"`
+	Role     string            `json:"role,omitempty"`
+	Ticket   string            `json:"ticket,omitempty"`
+	Branch   string            `json:"branch"`
+	Path     string            `json:"path"`
+	Launcher string            `json:"launcher"`
+	Handle   Handle            `json:"handle"`
+	Started  time.Time         `json:"started"`
+	State    State             `json:"state"`
+	Progress
+	// LastSign is when the agent last did or said anything that could be seen.
+	LastSign time.Time `json:"last_sign,omitzero"`
 	// Foreground is an agent that its host started from a [workspace.Launch], as
 	// `coppice run` does. It has no log, and is a session only while it runs.
 	Foreground bool `json:"foreground,omitempty"`
@@ -45,10 +52,23 @@ type Session struct {
 // Active reports whether the agent is starting or running.
 func (s Session) Active() bool { return s.State == Starting || s.State == Running }
 
+// HasLabels reports whether the session has each of these labels, with that value.
+func (s Session) HasLabels(labels map[string]string) bool {
+	for key, value := range labels {
+		if own, ok := s.Labels[key]; !ok || own != value {
+			return false
+		}
+	}
+	return true
+}
+
 // sessionOf is the public view of a record, in the state that was last stored.
 func sessionOf(record agents.Record) Session {
 	return Session{
 		ID:         record.ID,
+		Name:       record.Name,
+		Labels:     record.Labels,
+		Client:     record.Client,
 		Role:       record.Role,
 		Ticket:     record.Ticket,
 		Branch:     record.Branch,

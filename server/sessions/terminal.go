@@ -2,72 +2,90 @@ package sessions
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
+	"regexp"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/keeper"
 )
 
 // ErrNoTerminal is a session that cannot be attached to or typed into.
-var ErrNoTerminal = fault.New("no_terminal", "the session has no terminal", "Read its log, or spawn it with the tmux launcher.")
+var ErrNoTerminal = keeper.ErrNoTerminal
 
-// terminal is a launcher whose commands have a screen, as those of [Tmux] do.
-type terminal interface {
+// Screen is a [Launcher] that can read its commands' terminals.
+type Screen interface {
+	// Capture returns the terminal's text, scrollback included.
 	Capture(context.Context, Handle) (string, error)
-	Send(context.Context, Handle, string) error
+}
+
+// Keyboard is a [Launcher] that can type into its commands' terminals.
+type Keyboard interface {
+	// Send types text and presses Enter, whatever the terminal shows.
+	Send(ctx context.Context, handle Handle, text string) error
+}
+
+// Attacher is a [Launcher] whose commands a person can go to.
+type Attacher interface {
+	// AttachCommand returns the command that shows the terminal in the caller's own.
 	AttachCommand(context.Context, Handle) ([]string, error)
 }
 
-// terminal also returns the handle with [ErrNoTerminal], for its log.
-func (m *Manager) terminal(ctx context.Context, id string) (terminal, Handle, error) {
-	record, s, err := m.read(ctx, id)
-	if err != nil {
-		return nil, Handle{}, err
+// terminalOf returns an agent's launcher as one of the three interfaces above.
+func terminalOf[T any](m *Manager, record agents.Record) (terminal T, err error) {
+	if record.State == agents.Stopped {
+		return terminal, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s has been stopped", record.ID), "Read its log, or resume it.")
 	}
-	if s.State == Stopped {
-		return nil, s.Handle, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s has been stopped", id), "Read its log, or spawn another.")
+	if record.Foreground {
+		return terminal, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s runs in the foreground", record.ID), "Use the terminal that it was started in.")
 	}
-	if s.Foreground {
-		return nil, s.Handle, fault.Hint(fault.Errorf(ErrNoTerminal, "session %s runs in the foreground", id), "Use the terminal that it was started in.")
-	}
-	t, ok := m.launchers[s.Launcher].(terminal)
+	terminal, ok := m.launchers[record.Launcher].(T)
 	if !ok {
-		return nil, s.Handle, ErrNoTerminal
+		return terminal, ErrNoTerminal
 	}
-	return t, exactHandle(record), nil
-}
-
-// Output returns what an agent has shown or logged.
-func (m *Manager) Output(ctx context.Context, id string) (string, error) {
-	t, h, err := m.terminal(ctx, id)
-	if err == nil {
-		return t.Capture(ctx, h)
-	}
-	if !errors.Is(err, ErrNoTerminal) {
-		return "", err
-	}
-	log, err := os.ReadFile(h.Log)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return string(log), err
-}
-
-// Send types text to an agent and presses Enter.
-func (m *Manager) Send(ctx context.Context, id, text string) error {
-	t, h, err := m.terminal(ctx, id)
-	if err != nil {
-		return err
-	}
-	return t.Send(ctx, h, text)
+	return terminal, nil
 }
 
 // AttachCommand returns the command that shows an agent in a terminal.
 func (m *Manager) AttachCommand(ctx context.Context, id string) ([]string, error) {
-	t, h, err := m.terminal(ctx, id)
+	record, err := m.find(id)
 	if err != nil {
 		return nil, err
 	}
-	return t.AttachCommand(ctx, h)
+	attacher, err := terminalOf[Attacher](m, record)
+	if err != nil {
+		return nil, err
+	}
+	return attacher.AttachCommand(ctx, exactHandle(record))
+}
+
+// These tell the known clients' screens, for an agent that has no keeper.
+var (
+	showsDialog = regexp.MustCompile(`(?im)^[\s│]*[❯›●] *\d\. |esc to cancel|enter to (confirm|continue|select)|allow once`)
+	showsClient = regexp.MustCompile(`(?m)^[❯›]|Type your message|Ask anything|ctrl\+p commands`)
+)
+
+// screenLines is how many of a capture's last lines are taken to be on the screen.
+const screenLines = 30
+
+// typeUnwatched types to an agent whose activity is unknown, with what care its
+// screen allows.
+func (m *Manager) typeUnwatched(ctx context.Context, record agents.Record, text string) error {
+	keyboard, err := terminalOf[Keyboard](m, record)
+	if err != nil {
+		return err
+	}
+	if screen, canRead := keyboard.(Screen); canRead {
+		shown, err := screen.Capture(ctx, exactHandle(record))
+		if err != nil {
+			return err
+		}
+		shown = lastLines(shown, screenLines)
+		if showsDialog.MatchString(shown) {
+			return fault.Errorf(ErrUndeliverable, "session %s shows a dialog, which the text would answer", record.ID)
+		}
+		if showsClient.MatchString(shown) {
+			text = "[message] " + text + " " // So it is no command, and ends in no continuation.
+		}
+	}
+	return keyboard.Send(ctx, exactHandle(record), text)
 }

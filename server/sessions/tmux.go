@@ -47,6 +47,8 @@ const (
 	windowAttempts = 5
 	// startPoll is how often a start looks whether its script has run.
 	startPoll = 2 * time.Millisecond
+	// enterPause keeps a client from taking Enter for a part of the paste before it.
+	enterPause = 150 * time.Millisecond
 )
 
 // plainName keeps text from being read as a target, a format or a separator.
@@ -166,8 +168,10 @@ func (t Tmux) awaitScript(ctx context.Context, h Handle, script string) error {
 // moment, or closes its last window.
 func (t Tmux) newWindow(ctx context.Context, args ...string) (out string, err error) {
 	session := plainName(t.Session)
+	// The user's tmux.conf may have sessions end when nobody is attached.
+	keepSession := []string{";", "set-option", "-t", "=" + session + ":", "destroy-unattached", "off"}
 	inSession := slices.Concat([]string{"new-window", "-t", "=" + session + ":"}, args)
-	withSession := slices.Concat([]string{"new-session", "-s", session, "-x", "200", "-y", "50"}, args)
+	withSession := slices.Concat([]string{"new-session", "-s", session, "-x", "200", "-y", "50"}, args, keepSession)
 	for attempt := range windowAttempts {
 		out, err = t.run(ctx, t.Socket, "", inSession...)
 		if err == nil {
@@ -246,11 +250,16 @@ func (t Tmux) Capture(ctx context.Context, h Handle) (string, error) {
 	return strings.TrimRight(screen, " \n") + "\n", err
 }
 
-// Send pastes text into the window and presses Enter.
+// Send pastes text into the window and presses Enter, whatever the window shows.
+// [Manager.Send] is the safe way to give an agent a message.
 func (t Tmux) Send(ctx context.Context, h Handle, text string) error {
 	// Pasting into a dead pane crashes some versions of tmux.
 	if !h.process().Alive() {
 		return fault.Errorf(ErrNotFound, "session %s has ended", h.ID)
+	}
+	// In copy mode, as when someone has scrolled back, the keys would go to tmux.
+	if _, err := t.inPane(ctx, h, "copy-mode", "-q"); err != nil {
+		return err
 	}
 	if text != "" {
 		buffer := "coppice-" + state.NewID()
@@ -258,6 +267,9 @@ func (t Tmux) Send(ctx context.Context, h Handle, text string) error {
 			return err
 		}
 		if _, err := t.inPane(ctx, h, "paste-buffer", "-d", "-p", "-b", buffer); err != nil {
+			return err
+		}
+		if err := pause.For(ctx, enterPause); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,8 @@ type SpawnOptions struct {
 	Role string
 	// Client and Launcher are the project's and the manager's if empty.
 	Client, Launcher string
+	// Model and Instructions are those of [workspace.LaunchOptions].
+	Model, Instructions string
 	// Unattended lets the agent work with nobody to ask. Otherwise it starts in
 	// plan mode, and a person attaches to approve the plan.
 	Unattended bool

@@ -39,6 +39,10 @@ type (
 		ID   string `json:"id" jsonschema:"the ticket's id"`
 		Role string `json:"role,omitempty" jsonschema:"default: worker"`
 	}
+	messageInput struct {
+		ID   string `json:"id" jsonschema:"a session's id or name, or a ticket's id"`
+		Text string `json:"text"`
+	}
 	approveInput struct {
 		CommitMessage string `json:"commit_message"`
 	}
@@ -87,7 +91,7 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 			o.Role = cmp.Or(in.Role, o.Role)
 			return f.Spawn(ctx, in.ID, &o)
 		})
-	server.AddTool(srv, tool("getSessionStatus", server.ReadOnly(), "See whether agents are still running. The id is a ticket's or a session's."),
+	server.AddTool(srv, tool("getSessionStatus", server.ReadOnly(), "See what agents are doing, with their last words and cost. The id is a ticket's or a session's."),
 		func(ctx context.Context, in idInput) (sessionList, error) {
 			s, err := f.sessions.Get(ctx, in.ID)
 			if !errors.Is(err, sessions.ErrNotFound) {
@@ -95,6 +99,14 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 			}
 			all, err := f.SessionsOf(ctx, in.ID)
 			return sessionList{Sessions: append([]sessions.Session{}, all...)}, err
+		})
+	server.AddTool(srv, tool("sendMessage", server.Additive(), "Give a running agent a message. It is queued until the agent can take it, and never answers a dialog."),
+		func(ctx context.Context, in messageInput) (sessions.Receipt, error) {
+			t, err := f.board.Get(ctx, in.ID)
+			if err == nil && len(t.Sessions) > 0 {
+				in.ID = t.lastSession().ID
+			}
+			return f.sessions.Deliver(ctx, in.ID, in.Text)
 		})
 }
 
