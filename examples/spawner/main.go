@@ -122,7 +122,9 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
 
 	root.AddCommand(a.ticket(), a.spawn(), a.work(), a.mcp())
-	root.AddCommand(a.ps(), a.logs(), a.attach(), a.send(), a.stop(), a.cleanup())
+	root.AddCommand(a.start(), a.resume(), a.attach(), a.stop(), a.cleanup())
+	root.AddCommand(a.ps(), a.wait(), a.events(), a.logs())
+	root.AddCommand(a.send(), a.answer(), a.interrupt(), a.report())
 	return root
 }
 
@@ -183,6 +185,20 @@ func show[T any](a *app, data T, lines ...string) error {
 	columns := tabwriter.NewWriter(a.stdout, 0, 0, columnGap, ' ', 0)
 	fmt.Fprintln(columns, strings.Join(lines, "\n"))
 	return columns.Flush()
+}
+
+// showText is [show] for text that is no table. Its tabs stay, but not the escape
+// codes that an agent may have put in it.
+func showText[T any](a *app, data T, lines ...string) error {
+	if a.json {
+		return show(a, data)
+	}
+	text := strings.TrimRight(sessions.PlainText(strings.Join(lines, "\n")), "\n")
+	if text == "" {
+		return nil
+	}
+	_, err := fmt.Fprintln(a.stdout, text)
+	return err
 }
 
 func (a *app) warn(warnings ...string) {

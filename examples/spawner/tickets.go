@@ -113,6 +113,6 @@ func (a *app) ticketShow() *cobra.Command {
 			if ticket.Report != nil {
 				lines = append(lines, "Report: "+ticket.Report.Summary)
 			}
-			return show(a, ticket, lines...)
+			return showText(a, ticket, lines...)
 		})
 }

@@ -15,6 +15,7 @@ import (
 func addSpawnFlags(cmd *cobra.Command, opts *tickets.SpawnOptions) {
 	cmd.Flags().StringVar(&opts.Role, "role", "", "the agent's role (default worker)")
 	cmd.Flags().StringVar(&opts.Client, "client", "", "claude, codex, gemini or opencode (default claude)")
+	cmd.Flags().StringVar(&opts.Model, "model", "", "the model, by the client's name for it")
 	cmd.Flags().StringVar(&opts.Launcher, "launcher", "", "tmux or process (default tmux where it is installed)")
 }
 
@@ -27,11 +28,7 @@ func (a *app) spawn() *cobra.Command {
 				return err
 			}
 			a.warn(session.Warnings...)
-			watchCommand := "logs"
-			if session.Launcher == "tmux" {
-				watchCommand = "attach"
-			}
-			fmt.Fprintf(a.stderr, "Started in %s. See it with: spawner %s %s\n", session.Path, watchCommand, session.ID)
+			a.sayWhereToLook(session.Path, session.Launcher, session.ID)
 			return show(a, session, session.ID)
 		})
 	addSpawnFlags(cmd, &opts)
