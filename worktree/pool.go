@@ -195,7 +195,7 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	if err := r.checkoutRunner(config, run).Run(ctx, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit); err != nil {
 		return err
 	}
-	if err := settleIndex(ctx, run); err != nil {
+	if err := settleIndex(ctx, run, time.Now()); err != nil {
 		return err
 	}
 	if err := slotFormat.Write(filepath.Join(dir, "slot.json"), slot{Commit: commit, Fingerprint: r.checkoutFingerprint(config)}); err != nil {
@@ -204,12 +204,12 @@ func (r *Repo) fillSlot(ctx context.Context, config gitConfig, commit string) er
 	return os.Rename(dir, r.statePath("pool", "ready", state.NewID()))
 }
 
-// settleIndex writes the index in a later second than its files. Git rereads each
-// file that is as new as the index, so this spares the claim, and the agent's first
-// status, that work. Without the flag -q it fails on any file that differs.
-func settleIndex(ctx context.Context, run git.Runner, flags ...string) error {
+// settleIndex writes the index in a later second than its files were checked out. Git
+// rereads each file that is as new as the index, so this spares the claim, and the agent's
+// first status, that work. Without the flag -q it fails on any file that differs.
+func settleIndex(ctx context.Context, run git.Runner, checkedOut time.Time, flags ...string) error {
 	const clockLag = 20 * time.Millisecond // File times come from a coarser clock than ours.
-	nextSecond := time.Now().Truncate(time.Second).Add(time.Second + clockLag)
+	nextSecond := checkedOut.Truncate(time.Second).Add(time.Second + clockLag)
 	if err := pause.For(ctx, time.Until(nextSecond)); err != nil {
 		return err
 	}

@@ -165,6 +165,7 @@ func (f *warmFill) make(ctx context.Context, publish func(context.Context, warmS
 	if err := f.checkOut(ctx, tree); err != nil {
 		return err
 	}
+	s.checkedOut = time.Now()
 	crash.Point("slot checked out")
 	shared := f.readSharedFiles(ctx)
 	s.Results, err = f.warm(ctx, tree)
@@ -172,9 +173,6 @@ func (f *warmFill) make(ctx context.Context, publish func(context.Context, warmS
 		return err
 	}
 	crash.Point("slot warmed")
-	if err := settleIndex(ctx, f.inWorktree(tree.Path, tree.gitDir).Config(plainIndex...), "-q"); err != nil {
-		return err
-	}
 	return publish(ctx, s)
 }
 
@@ -245,7 +243,11 @@ func (f *warmFill) warm(ctx context.Context, tree Worktree) ([]warmResult, error
 	return w.Results, err
 }
 
-func (f *warmFill) publishSlot(_ context.Context, s warmSlot) error {
+func (f *warmFill) publishSlot(ctx context.Context, s warmSlot) error {
+	run := f.inWorktree(s.Place, filepath.Join(s.dir, "git")).Config(plainIndex...)
+	if err := settleIndex(ctx, run, s.checkedOut, "-q"); err != nil {
+		return err
+	}
 	if err := f.store(s, warmSlotsDir); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/state"
@@ -32,6 +33,8 @@ type warmSlot struct {
 
 	// dir is the slot's folder.
 	dir string
+	// checkedOut is when git had written its files. Only the fill that makes it knows.
+	checkedOut time.Time
 }
 
 var warmSlotFormat = state.Format[warmSlot]{Version: 1, HoldsPaths: true}
