@@ -172,6 +172,7 @@ func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, er
 	if err := snap.checkBranchFree(c.Branch); err != nil {
 		return nil, err
 	}
+	r.followMovedWorktrees(ctx, snap.all...)
 	if c.Path, err = r.choosePath(snap, c.Branch, c.opts.Dir); err != nil {
 		return nil, err
 	}

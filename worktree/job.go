@@ -131,8 +131,7 @@ func (r *Repo) readJobs() (jobs []job, err error) {
 }
 
 // recoverJobs settles abandoned jobs. One that cannot be settled keeps its
-// worktree hidden, and must not stop work on the others. It also catches up with
-// worktrees that were moved meanwhile.
+// worktree hidden, and must not stop work on the others.
 func (r *Repo) recoverJobs(ctx context.Context) {
 	for _, id := range state.Names(r.statePath("jobs"), ".json") {
 		unlock, err := state.TryLock(r.jobPath(id, ".lock"))
@@ -142,9 +141,6 @@ func (r *Repo) recoverJobs(ctx context.Context) {
 		if err != nil {
 			r.opts.Logger.WarnContext(ctx, "an interrupted operation is still unsettled", "error", err)
 		}
-	}
-	if err := r.followMovedWorktrees(); err != nil {
-		r.opts.Logger.WarnContext(ctx, "the link to a moved worktree was not mended", "error", err)
 	}
 }
 

@@ -106,6 +106,7 @@ func (r *Repo) List(ctx context.Context, opts *ListOptions) (_ []Worktree, err e
 		return nil, err
 	}
 	ready := r.readyWorktrees(snap)
+	r.followMovedWorktrees(ctx, ready...)
 	if opts != nil && opts.Status {
 		err = r.addActivity(ctx, ready)
 	}
@@ -124,6 +125,7 @@ func (r *Repo) Find(ctx context.Context, name string) (_ Worktree, err error) {
 	if err != nil {
 		return wt, err
 	}
+	r.followMovedWorktrees(ctx, wt)
 	return wt, r.checkReachable(ctx, wt, name)
 }
 

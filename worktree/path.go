@@ -83,6 +83,12 @@ func (r *Repo) usualPath(branch string) (string, error) {
 	return layout.Real(layout.From(relativeTo, path.String())), nil
 }
 
+// worktreesDir returns the folder that worktrees usually go in.
+func (r *Repo) worktreesDir() (string, error) {
+	path, err := r.usualPath("slot") // Any branch name finds the folder.
+	return filepath.Dir(path), err
+}
+
 // defaultPathTemplate puts worktrees inside the root of a bare layout, which is
 // there to hold them, and beside any other repository.
 func (loc *location) defaultPathTemplate() string {

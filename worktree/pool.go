@@ -161,7 +161,7 @@ func (r *Repo) tidyPool(fingerprint string, atMost int) (ready int, err error) {
 // checkPoolFilesystem refuses a pool whose slots could never be renamed into
 // place, because the worktrees go on another filesystem.
 func (r *Repo) checkPoolFilesystem() error {
-	dir, err := r.usualPath("slot") // Any branch name will do.
+	dir, err := r.worktreesDir()
 	if err != nil {
 		return err
 	}

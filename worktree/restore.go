@@ -84,6 +84,7 @@ func (r *Repo) reserveRestore(ctx context.Context, entry trashEntry, j *job, rep
 			return err
 		}
 	}
+	r.followMovedWorktrees(ctx, snap.all...)
 	j.Path, err = r.restorePath(snap, entry, j.Branch)
 	if err != nil {
 		return err

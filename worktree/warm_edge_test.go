@@ -55,6 +55,19 @@ func TestRecordedPathsFollowAWorktreeThatGitMoves(t *testing.T) {
 	Must(f.Create(t.Context(), "successor", &worktree.CreateOptions{Dir: former}))
 	f.pathsLeadTo(f.Path("moved"))
 	f.pathsLeadTo(former)
+
+	f.Git(f.root, "worktree", "move", f.Path("moved"), f.Path("listed"))
+	f.branches()
+	f.pathsLeadTo(f.Path("listed"))
+	f.Git(f.root, "worktree", "move", f.Path("listed"), f.Path("found"))
+	f.pathsLeadTo(Must(f.Find(t.Context(), "a")).Path)
+
+	Check(t, f.remove("successor", worktree.RemoveOptions{}))
+	f.Git(f.root, "worktree", "move", f.Path("found"), former)
+	f.branches()
+	f.Git(f.root, "worktree", "move", former, f.Path("last"))
+	Equal(t, Must(f.Restore(t.Context(), "successor", nil)).Path, former)
+	f.pathsLeadTo(f.Path("last"))
 }
 
 func TestARestoreKeepsWhatWasSavedAtTheRecordedPath(t *testing.T) {

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -33,11 +34,10 @@ func (r *Repo) placeNote(path string) string {
 // placesDir returns the folder that places go in. That is never inside the main
 // checkout, where Node would find main's packages in a folder above.
 func (r *Repo) placesDir() (string, error) {
-	usual, err := r.usualPath("slot") // Any branch name finds the folder.
+	dir, err := r.worktreesDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Dir(usual)
 	loc := r.location.Load()
 	main := loc.Main()
 	if main == "" || !layout.Within(dir, main) {
@@ -106,20 +106,26 @@ func setAsideUnlessLink(alias, gitDir string) error {
 	return os.Rename(alias, filepath.Join(filepath.Dir(alias), filepath.Base(gitDir)+"-saved-"+state.NewID()))
 }
 
-// followMovedWorktrees mends the aliases of worktrees that git has moved, before
-// another worktree can take the path that they lead to.
-func (r *Repo) followMovedWorktrees() (err error) {
+// followMovedWorktrees mends the aliases of those of worktrees that git has moved. It
+// must run before another worktree is given the path that one of them still leads to.
+func (r *Repo) followMovedWorktrees(ctx context.Context, worktrees ...Worktree) {
 	if !state.Exists(r.statePath("pool", "places")) {
-		return nil
+		return
 	}
-	for top, gitDir := range r.location.Load().Linked() {
-		w, _ := warmthFormat.Read(warmthPath(gitDir)) // Most worktrees have no alias.
-		target, linkErr := os.Readlink(w.Alias)
-		if linkErr == nil && filepath.Join(filepath.Dir(w.Alias), target) != top && layout.GitDirOf(top) == gitDir {
-			err = errors.Join(err, r.pointAlias(gitDir, top))
+	for _, wt := range worktrees {
+		w, _ := warmthFormat.Read(warmthPath(wt.gitDir)) // Most worktrees have no alias.
+		target, err := os.Readlink(w.Alias)
+		if err != nil || filepath.Join(filepath.Dir(w.Alias), target) == wt.Path {
+			continue
+		}
+		// A path that git does not know may only be how a container sees the worktree.
+		if r.location.Load().Linked()[wt.Path] != wt.gitDir || layout.GitDirOf(wt.Path) != wt.gitDir {
+			continue
+		}
+		if err := r.pointAlias(wt.gitDir, wt.Path); err != nil {
+			r.opts.Logger.WarnContext(ctx, "the link to a moved worktree was not mended", "error", err)
 		}
 	}
-	return err
 }
 
 // linkPlace makes a relative link, which survives a move of the folder around both.

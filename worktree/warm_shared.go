@@ -46,7 +46,8 @@ func (r *Repo) takeBackMentions(ctx context.Context, before sharedFiles, s warmS
 		}
 		takenBack = append(takenBack, hook)
 	}
-	for key, values := range r.readSharedFiles(ctx).config {
+	config, _ := readConfig(ctx, r.git(), "--local") // What cannot be read cannot be mended.
+	for key, values := range config {
 		if !strings.Contains(strings.Join(values, "\n"), name) {
 			continue
 		}
