@@ -122,6 +122,11 @@ func (r *Repo) fillPool(ctx context.Context, atLeast, atMost int, inBackground b
 		return err
 	}
 	for ; plain < atLeast; plain++ {
+		if inBackground {
+			if err := r.yieldToCreates(ctx); err != nil {
+				return err
+			}
+		}
 		progress(ctx, fmt.Sprintf("filling slot %d of %d", plain+1, atLeast))
 		if err := r.fillSlot(ctx, config, from.commit); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/coppice/coppice/internal/testenv"
@@ -122,4 +123,44 @@ func TestAMergeWhoseWarmStepFailsDoesNotLand(t *testing.T) {
 
 func (f *warmFixture) created(branch string) worktree.Created {
 	return Must(f.Create(f.t.Context(), branch, nil))
+}
+
+func TestTheRefillWaitsForACreateThatIsUnderWay(t *testing.T) {
+	for kind, statesAfter := range map[string][]string{"warm": {"ready", "ready"}, "plain": {"ready"}} {
+		t.Run(kind, func(t *testing.T) {
+			f := newWarmFixture(t)
+			if kind == "plain" {
+				f.steps = nil
+			}
+			// The create stays in its last step until the refill has looked three times.
+			refilled := make(chan error, 1)
+			waits := 0
+			waited := make(chan struct{})
+			watching := worktree.WithProgress(t.Context(), func(stage string) {
+				if strings.HasPrefix(stage, "waiting") {
+					waits++
+					if waits == 3 {
+						close(waited)
+					}
+				}
+			})
+			refillMeanwhile := func(context.Context, worktree.Worktree, string, *worktree.Report) error {
+				f.ran()
+				go func() { refilled <- f.Maintain(watching) }()
+				select {
+				case <-waited:
+				case err := <-refilled:
+					t.Fatalf("the refill did not wait, and ended with: %v", err)
+				}
+				Equal(t, f.ran(), "")
+				Equal(t, f.states(), nil)
+				return nil
+			}
+			steps := worktree.Steps{Warm: f.steps, PostCreate: refillMeanwhile}
+			f.reopen(f.root, worktree.Options{Config: worktree.Config{Pool: 1}, Steps: steps})
+			f.create("a")
+			Check(t, <-refilled)
+			Equal(t, f.states(), statesAfter)
+		})
+	}
 }

@@ -307,6 +307,7 @@ func (r *Repo) yieldToCreates(ctx context.Context) error {
 		if err != nil || !slices.ContainsFunc(jobs, func(j job) bool { return j.Kind == jobCreate }) {
 			return err
 		}
+		progress(ctx, "waiting for the worktrees that are being made")
 		if err := pause.For(ctx, poll); err != nil {
 			return err
 		}

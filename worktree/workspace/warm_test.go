@@ -39,6 +39,16 @@ func TestWarmHooksRunInTheBackgroundAndFollowTheBase(t *testing.T) {
 	Equal(t, got, "true [] two\n")
 }
 
+func TestTheRefillRunsAtTheLowestPriority(t *testing.T) {
+	f := newFixture(t)
+	Need(t, "ps")
+	f.configure(`{"worktree": {"pool": 1}, "hooks": {"warm": [{"run": "ps -o nice= -p $$ >.env"}]}}`)
+	f.create("first", "")
+	f.AwaitBackgroundWork()
+	Equal(t, strings.TrimSpace(f.Read(f.create("pooled", "").Path, ".env")), "19")
+	f.AwaitBackgroundWork()
+}
+
 func TestWarmHooksNeedTrust(t *testing.T) {
 	f := newFixture(t)
 	f.Write(f.root+"/.coppice.json", `{"hooks": {"warm": [{"run": "touch .env"}]}}`)
