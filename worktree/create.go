@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -74,6 +75,9 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 		return Created{}, err
 	}
 	if err := r.buildWorktree(ctx, c); err != nil {
+		if ctx.Err() != nil {
+			err = fmt.Errorf("the worktree for %s was not made: %w", c.Branch, err)
+		}
 		return Created{}, fault.Join(err, r.settleJob(ctx, &c.job))
 	}
 	if err := r.finishJob(&c.job); err != nil {

@@ -164,3 +164,17 @@ func TestTheRefillWaitsForACreateThatIsUnderWay(t *testing.T) {
 		})
 	}
 }
+
+func TestAnInterruptedWarmStepIsNamed(t *testing.T) {
+	f := newFixture(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	slow := func(context.Context, worktree.Worktree, string, *worktree.Report) error {
+		interrupt()
+		return ctx.Err()
+	}
+	f.reopen(f.root, worktree.Options{Steps: worktree.Steps{Warm: []worktree.WarmStep{{Name: "npm ci", Run: slow}}}})
+	_, err := f.Create(ctx, "a", nil)
+	Is(t, err, context.Canceled)
+	Contains(t, err.Error(), "the worktree for a was not made", "interrupted while warming with `npm ci`")
+	f.leftNothing()
+}

@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -26,7 +27,7 @@ func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) 
 	}
 	switch {
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return cmp.Or(err, ctx.Err())
 	case err != nil && c.Branch == "":
 		return err // A merge must not land a commit whose dependencies cannot be installed.
 	case err != nil:
@@ -51,7 +52,11 @@ func (r *Repo) runWarmSteps(ctx context.Context, tree Worktree, steps []WarmStep
 	for _, step := range pending {
 		digests := before.digests(tree.Path, included)
 		progress(ctx, "warming: "+step.Name)
-		if err := step.Run.run(ctx, tree, tree.Path, report); err != nil {
+		err := step.Run.run(ctx, tree, tree.Path, report)
+		if ctx.Err() != nil {
+			return fmt.Errorf("interrupted while warming with `%s`: %w", step.Name, ctx.Err())
+		}
+		if err != nil {
 			return err
 		}
 		after := listFiles(tree.Path)
