@@ -106,3 +106,16 @@ func TestThePoolRefillsOffTheCallersPath(t *testing.T) {
 	Must(os.Stat(warm.Path + "/.mcp.json"))
 	Eventually(t, "the pool is full again", slots)
 }
+
+func TestApprovalsMoveWithARepositoryThatSetupMoves(t *testing.T) {
+	f := newFixture(t, "GIT_DEFAULT_REF_FORMAT=files") // Setup refuses a reftable.
+	const settings = `{"hooks": {"post_create": [{"run": "true"}]}}`
+	f.configure(settings)
+	converted := Must(f.project().Setup(t.Context(), &worktree.SetupOptions{TargetDir: f.Path("new")}))
+	Lacks(t, converted.Message, "approvals")
+
+	f.Write(f.Repo("app")+"/.coppice.json", settings)
+	Equal(t, f.project().Trusted(), false)
+	f.root = converted.MainWorktreePath
+	Equal(t, f.create("a", "").Hooks.Executed, true)
+}
