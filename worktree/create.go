@@ -251,6 +251,7 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 	if err := r.noteMainCheckout(ctx); err != nil {
 		return err
 	}
+	c.Mount = r.ownMount(c.Path)
 	return recordFormat.Write(c.recordPath(), c.Record)
 }
 

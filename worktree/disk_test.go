@@ -64,3 +64,28 @@ func TestARestoreWaitsForADiskThatIsAway(t *testing.T) {
 	defer f.Sh(f.Dir, "umount mnt")
 	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "draft"), "mine")
 }
+
+func TestARestoreWritesNothingUnderTheMountPointOfADiskThatIsAway(t *testing.T) {
+	f := newFixture(t)
+	f.mountDisk("disk")
+	f.Sh(f.Dir, "mkdir mnt; mount --bind disk mnt")
+	for _, branch := range []string{"a", "lost"} {
+		wt := Must(f.Create(t.Context(), branch, &worktree.CreateOptions{Dir: f.Path("mnt", branch)}))
+		f.Write(wt.Path+"/draft", "mine")
+	}
+	f.Sh(f.Dir, "umount mnt")
+	for _, branch := range []string{"a", "lost"} {
+		Check(t, f.remove(branch, worktree.RemoveOptions{}))
+		_, err := f.Restore(t.Context(), branch, nil)
+		Is(t, err, worktree.ErrNotFound)
+	}
+	Equal(t, f.Sh(f.Dir, "ls -A mnt"), "")
+
+	// An empty folder in its place says that the disk will not come back.
+	f.Sh(f.Dir, "mkdir mnt/lost")
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "lost", nil)).Path, "README.md"), "hello\n")
+
+	f.Sh(f.Dir, "mount --bind disk mnt")
+	defer f.Sh(f.Dir, "umount mnt")
+	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "draft"), "mine")
+}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
@@ -178,15 +177,6 @@ func (r *Repo) checkPoolFilesystem() error {
 			"Change worktree.path, or go without a pool.")
 	}
 	return nil
-}
-
-// onDifferentFilesystems is false if either path cannot be examined.
-func onDifferentFilesystems(a, b string) bool {
-	var statA, statB syscall.Stat_t
-	if syscall.Stat(a, &statA) != nil || syscall.Stat(b, &statB) != nil {
-		return false
-	}
-	return statA.Dev != statB.Dev
 }
 
 // fillSlot makes one slot from commit and adds it to the ready ones.

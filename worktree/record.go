@@ -22,6 +22,8 @@ type Record struct {
 	// Untrusted marks a pull request for which nobody gave consent to run
 	// hooks or copy private files.
 	Untrusted bool `json:"untrusted,omitempty"`
+	// Mount is where the worktree's disk was mounted, if that is not the repository's.
+	Mount string `json:"mount,omitempty"`
 }
 
 var recordFormat = state.Format[Record]{Version: 1, Durable: true, HoldsPaths: true}

@@ -65,6 +65,12 @@ func isCutOffWorktree(dir string) bool {
 // checkOutMissing writes from the index the files of a worktree whose directory was
 // gone when it was removed. They go beside its place, to be on the same disk.
 func (r *Repo) checkOutMissing(ctx context.Context, entry *trashEntry) error {
+	// The real files may be on that disk, and these would be hidden once it was back.
+	mount := entry.absentMount()
+	if mount != "" && !state.Exists(entry.Path) {
+		return fault.Hint(fault.Errorf(ErrNotFound, "%s cannot be restored now: its disk is not mounted at %s", entry.ID, mount),
+			"Mount that disk, then try again. If it is gone for good, make the empty folder "+entry.Path+" first.")
+	}
 	entry.Elsewhere = entry.besideWorktree()
 	if err := entry.save(); err != nil {
 		return err
