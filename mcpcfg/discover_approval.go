@@ -104,7 +104,8 @@ func (d *discovery) markApproved(files []gjson.Result) {
 // settings, in which case someone other than the user may have written them.
 // It ignores case, as some file systems do.
 func (d *discovery) localSettingsWereCloned(ctx context.Context) (bool, error) {
-	if layout.GitDirOf(d.mainCheckout) == "" {
+	gitDir := layout.GitDirOf(d.mainCheckout)
+	if gitDir == "" || len(git.SurelyUntracked(gitDir, localSettings)) > 0 {
 		return false, nil
 	}
 	run, err := git.New(d.env, slog.New(slog.DiscardHandler))

@@ -156,12 +156,22 @@ func (r Runner) Test(ctx context.Context, args ...string) (bool, error) {
 
 // Ignored returns, sorted, those of files that are ignored and not tracked.
 func (r Runner) Ignored(ctx context.Context, files []string) ([]string, error) {
+	return r.checkIgnore(ctx, files)
+}
+
+// IgnoredOfUntracked is [Runner.Ignored] for files that [SurelyUntracked] has
+// returned. It is quicker, since git need not load the index.
+func (r Runner) IgnoredOfUntracked(ctx context.Context, files []string) ([]string, error) {
+	return r.checkIgnore(ctx, files, "--no-index")
+}
+
+func (r Runner) checkIgnore(ctx context.Context, files []string, flags ...string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
 	// "./" keeps a name that starts with ":" from being read as pathspec magic.
 	input := "./" + strings.Join(files, "\x00./") + "\x00"
-	ignored, err := r.Stdin(input).Records(ctx, "check-ignore", "-z", "--stdin")
+	ignored, err := r.Stdin(input).Records(ctx, append([]string{"check-ignore", "-z", "--stdin"}, flags...)...)
 	if ExitCode(err) == exitNo {
 		return nil, nil
 	}

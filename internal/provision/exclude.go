@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/claudesettings"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -35,16 +36,16 @@ func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error)
 		s.warnf("%s was not written, as it is behind a symlink", name)
 		return exposed, nil
 	}
-	git := s.Git.In(s.wt.Path)
+	run := s.Git.In(s.wt.Path)
 	if !slices.Contains(s.ignored, name) {
 		// Each call loads the whole index, so ask ahead about the file that comes next.
-		s.ignored, _ = git.Ignored(ctx, slices.Compact([]string{name, claudesettings.LocalFile}))
+		s.ignored, _ = run.Ignored(ctx, slices.Compact([]string{name, claudesettings.LocalFile}))
 	}
 	if slices.Contains(s.ignored, name) {
 		s.noteExcluded(name)
 		return private, nil
 	}
-	inIndex, err := git.Records(ctx, "ls-files", "-z", "--", name)
+	inIndex, err := run.Records(ctx, "ls-files", "-z", "--", name)
 	if err != nil || len(inIndex) > 0 {
 		return tracked, err
 	}
@@ -53,7 +54,7 @@ func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error)
 		return exposed, err
 	}
 	// A rule in a .gitignore can outrank ours.
-	ignored, err := git.Ignored(ctx, []string{name})
+	ignored, err := run.Ignored(ctx, []string{name})
 	if err != nil || len(ignored) == 0 {
 		s.warnf("%s was not written, as git would not ignore it", name)
 		return exposed, ctx.Err()
@@ -62,14 +63,15 @@ func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error)
 	return private, nil
 }
 
-// askAheadWhatIsIgnored runs beside the inventory. Where the main checkout has local
-// settings, each of the two has git load a whole index, which is the slowest part of a
-// create from the pool.
+// askAheadWhatIsIgnored settles the usual case beside the inventory, and without
+// having git load the index. That would be the slowest part of a create from the pool.
 func (s *syncer) askAheadWhatIsIgnored(ctx context.Context) {
-	if state.Exists(filepath.Join(s.Main, claudesettings.LocalFile)) {
-		// After a failure makePrivate asks again, and reports it.
-		s.ignored, _ = s.Git.In(s.wt.Path).Ignored(ctx, []string{claudeFile, claudesettings.LocalFile})
+	if !state.Exists(filepath.Join(s.Main, claudesettings.LocalFile)) && !state.Exists(filepath.Join(s.Main, claudeFile)) {
+		return // There may be nothing to write.
 	}
+	untracked := git.SurelyUntracked(layout.GitDirOf(s.wt.Path), claudeFile, claudesettings.LocalFile)
+	// After a failure makePrivate asks again, and reports it.
+	s.ignored, _ = s.Git.In(s.wt.Path).IgnoredOfUntracked(ctx, untracked)
 }
 
 func (s *syncer) noteExcluded(name string) {
