@@ -63,10 +63,7 @@ func TestACreateKilledInsideGitIsNeverHandedOut(t *testing.T) {
 
 func TestWorkInAnAbandonedCreateGoesToTheTrash(t *testing.T) {
 	f := newFixture(t)
-	cmd := f.Command(f.root, driver(t), "create", "a")
-	cmd.Env = f.Env.With("COPPICE_CRASH_AT=5")
-	out, _ := cmd.CombinedOutput()
-	Contains(t, string(out), "killed after: prepared")
+	f.killAfter("prepared", "create", "a")
 	f.Write(f.Path("app.worktrees", "a", "draft"), "mine")
 	Equal(t, f.Read(Must(f.Restore(t.Context(), "a", nil)).Path, "draft"), "mine")
 }

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
+	"sync"
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/shell"
 )
 
 // CreateOptions configure [Repo.Create].
@@ -140,10 +138,10 @@ func (r *Repo) reuseWorktree(ctx context.Context, wt Worktree, role string) (Cre
 // another job has the branch, it waits for that job and plans again.
 func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 	for {
-		if err := r.planCreate(ctx, c); err != nil {
+		if err := r.checkRequestAndFetch(ctx, c); err != nil {
 			return err
 		}
-		rival, err := r.tryReserve(ctx, c)
+		rival, err := r.planAndReserve(ctx, c)
 		if rival == nil {
 			return err
 		}
@@ -154,6 +152,23 @@ func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 		c.Report = Report{}
 		c.upstream = ""
 	}
+}
+
+// planAndReserve does the two side by side, since each waits for git and neither
+// needs what the other finds. If the plan fails, nothing stays reserved.
+func (r *Repo) planAndReserve(ctx context.Context, c *pendingCreate) (rival *job, err error) {
+	var planErr error
+	var planning sync.WaitGroup
+	planning.Go(func() { planErr = r.planCreate(ctx, c) })
+	rival, err = r.tryReserve(ctx, c)
+	planning.Wait()
+	if planErr == nil {
+		return rival, err
+	}
+	if rival == nil && err == nil {
+		return nil, fault.Join(planErr, r.finishJob(&c.job))
+	}
+	return nil, planErr
 }
 
 // tryReserve chooses a path and a port and begins the create's job, which
@@ -214,83 +229,4 @@ func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
 	r.opts.Steps.PostCreate.runAndWarn(ctx, c.Worktree, c.Path, &c.Report)
 	// A step that was interrupted has left the worktree half ready.
 	return ctx.Err()
-}
-
-// register makes the branch and an empty worktree. The caller holds the
-// repository lock, so the slow checkout is left to [Repo.populate].
-func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
-	if c.NewBranch {
-		// Stored first, so that an undo after a crash knows to delete the branch.
-		c.job.Commit = c.Commit
-		if err := r.saveJob(&c.job); err != nil {
-			return err
-		}
-		if err := r.createBranch(ctx, c); err != nil {
-			return err
-		}
-		crash.Point("branch made")
-	}
-	args := []string{"worktree", "add", "--quiet", "--no-checkout", "--", c.Path, c.Branch}
-	if c.Branch == "" {
-		args = []string{"worktree", "add", "--quiet", "--no-checkout", "--detach", "--", c.Path, c.Commit}
-	}
-	if err := runWithRetry(ctx, r.git(), args...); err != nil {
-		return err
-	}
-	c.gitDir = layout.GitDirOf(c.Path)
-	if err := r.furnishGitDir(ctx, c.config, c.Worktree, &c.Report); err != nil {
-		return err
-	}
-	if len(c.opts.Sparse) > 0 {
-		// This needs the lock too: the first sparse worktree changes the shared config.
-		sparse := r.run.In(c.Path).Stdin(quotedLines(c.opts.Sparse))
-		if err := runWithRetry(ctx, sparse, "sparse-checkout", "set", "--cone", "--stdin"); err != nil {
-			return err
-		}
-	}
-	if err := r.noteMainCheckout(ctx); err != nil {
-		return err
-	}
-	c.Mount = r.ownMount(c.Path)
-	return recordFormat.Write(c.recordPath(), c.Record)
-}
-
-// createBranch makes the new branch and, if it has an upstream, tracks that.
-func (r *Repo) createBranch(ctx context.Context, c *pendingCreate) error {
-	message := "branch: Created from " + cmp.Or(c.Base, c.Commit)
-	err := runWithRetry(ctx, r.git(), "update-ref", "--create-reflog", "-m", message, headsPrefix+c.Branch, c.Commit, mustNotExist)
-	if err != nil {
-		// If the branch exists now, someone else made it, and an undo must keep it.
-		c.job.Commit = ""
-		if stderrContains(err, "exists; cannot create") {
-			return nameClash(c.Branch, clashingBranch(err))
-		}
-		return err
-	}
-	if c.upstream != "" {
-		r.trackUpstream(ctx, c)
-	}
-	return nil
-}
-
-// trackUpstream sets the new branch's upstream. A failure is only a warning, since
-// some agents' sandboxes keep the config locked for as long as a command runs.
-func (r *Repo) trackUpstream(ctx context.Context, c *pendingCreate) {
-	section := "branch." + c.Branch
-	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", c.upstream)
-	if err == nil {
-		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+c.Branch)
-	}
-	if err != nil {
-		command := shell.Join("git", "branch", "--set-upstream-to", c.upstream+"/"+c.Branch, c.Branch)
-		c.warnf("%s tracks nothing yet; run `%s` later: %v", c.Branch, command, err)
-	}
-}
-
-// clashingBranch picks the other branch's name out of git's message, which ends
-// like ": 'refs/heads/a' exists; cannot create 'refs/heads/a/b'".
-func clashingBranch(err error) string {
-	_, rest, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
-	branch, _, _ := strings.Cut(rest, "' exists")
-	return branch
 }

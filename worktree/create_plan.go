@@ -7,40 +7,33 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 )
 
-// planCreate checks the request and decides which commit the worktree starts
-// at. Apart from fetching, it changes nothing.
-func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
+// checkRequestAndFetch refuses a request that could never be met, and does the
+// fetching that it asks for.
+func (r *Repo) checkRequestAndFetch(ctx context.Context, c *pendingCreate) error {
 	if err := checkSparse(c.opts.Sparse); err != nil {
 		return err
 	}
-	// The name is checked below while git is already reading refs by that name.
-	// One with a NUL cannot be passed to git at all, so it is refused first.
+	// The name is checked after the fetch, which turns pr:123 into a branch's. One
+	// with a NUL cannot be passed to git at all, so it is refused first.
 	if strings.ContainsRune(c.Branch, 0) {
 		return r.checkBranchName(ctx, c.Branch)
 	}
 	if err := r.fetchFor(ctx, c); err != nil {
 		return err
 	}
+	return r.checkBranchName(ctx, c.Branch)
+}
 
-	var known refs
-	var read errgroup.Group
-	read.Go(func() (err error) {
-		known, err = r.readRefs(ctx, c.Branch, c.opts.Base)
+// planCreate decides which commit the worktree starts at, and changes nothing. It
+// runs beside [Repo.tryReserve], and so must not use c's path, port or job.
+func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
+	known, err := r.readRefs(ctx, c.Branch, c.opts.Base)
+	if err != nil {
 		return err
-	})
-	nameErr := r.checkBranchName(ctx, c.Branch)
-	readErr := read.Wait()
-	if nameErr != nil {
-		return nameErr
-	}
-	if readErr != nil {
-		return readErr
 	}
 	c.config = known.config
 

@@ -38,7 +38,7 @@ func (r *Repo) undoCreate(ctx context.Context, j *job) error {
 // returns the directory that is left to delete, if any. The caller holds the
 // repository lock.
 func (r *Repo) unregisterCreated(ctx context.Context, j *job) (toDelete string, err error) {
-	if err := r.dropHalfRegistered(j); err != nil {
+	if err := errors.Join(os.RemoveAll(r.stagedGitDir(j)), r.dropHalfRegistered(j)); err != nil {
 		return "", err
 	}
 	snap, err := r.readSnapshot(ctx)

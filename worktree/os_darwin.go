@@ -11,3 +11,8 @@ func reflink(source, target string) bool {
 // flushFilesystem writes out all that is pending. macOS cannot do so for one
 // filesystem alone.
 func flushFilesystem(string) { _ = unix.Sync() }
+
+// renameToNew is a rename that fails if anything is at target, even an empty directory.
+func renameToNew(source, target string) error {
+	return unix.RenamexNp(source, target, unix.RENAME_EXCL)
+}

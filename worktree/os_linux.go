@@ -19,3 +19,8 @@ func flushFilesystem(dir string) {
 	defer handle.Close()
 	_ = unix.Syncfs(int(handle.Fd())) // Not every filesystem can.
 }
+
+// renameToNew is a rename that fails if anything is at target, even an empty directory.
+func renameToNew(source, target string) error {
+	return unix.Renameat2(unix.AT_FDCWD, source, unix.AT_FDCWD, target, unix.RENAME_NOREPLACE)
+}

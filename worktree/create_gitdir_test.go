@@ -1,0 +1,54 @@
+package worktree_test
+
+import (
+	"bytes"
+	"log/slog"
+	"strings"
+	"testing"
+
+	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/worktree"
+)
+
+// registration describes how git knows the worktree at dir, whose name is left out.
+func (f *fixture) registration(dir, name string) string {
+	text := f.Sh(dir, `cat .git; git rev-parse --symbolic-full-name HEAD; git reflog -1 --format=%H; git status -s
+		cd "$(git rev-parse --git-dir)"; cat HEAD commondir gitdir
+		ls | grep -v -x -e coppice -e refs -e ORIG_HEAD -e 'sharedindex.*'`)
+	return strings.ReplaceAll(text, name, "NAME")
+}
+
+// A later git may write something more for a worktree. This is the test that would tell.
+func TestAWorktreeIsRegisteredAsGitWouldRegisterIt(t *testing.T) {
+	const refHook = `printf '#!/bin/sh\n' >.git/hooks/reference-transaction; chmod +x .git/hooks/reference-transaction`
+	for name, c := range map[string]struct {
+		script   string
+		needsGit bool
+	}{
+		"plain":               {script: "true"},
+		"split index":         {script: "git config core.splitIndex true"},
+		"SHA-256":             {script: "rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm Start", needsGit: true},
+		"config per worktree": {script: "git config extensions.worktreeConfig true; git config --worktree my.key 1", needsGit: true},
+		"sparse index":        {script: "git sparse-checkout set --sparse-index docs", needsGit: true},
+		"relative paths":      {script: "git config worktree.useRelativePaths true", needsGit: true},
+		"shared with a group": {script: "git config core.sharedRepository group", needsGit: true},
+		"a hook on refs":      {script: refHook, needsGit: true},
+		"its name is taken":   {script: "git worktree add -q --detach ../elsewhere/ours-x; git worktree add -q --detach ../elsewhere/gits-x", needsGit: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.Sh(f.root, c.script)
+			var log bytes.Buffer
+			logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+			f.reopen(f.root, worktree.Options{Logger: logger})
+			ours := f.create("ours-x")
+			ranAdd := strings.Count(log.String(), "command=worktree") > 1 // The first is the list.
+			Equal(t, ranAdd, c.needsGit || exists(f.root, ".git/reftable"))
+
+			gits := f.Path("app.worktrees/gits-x")
+			f.Git(f.root, "worktree", "add", "-q", "-b", "gits-x", gits)
+			Equal(t, f.registration(ours, "ours-x"), f.registration(gits, "gits-x"))
+			f.Sh(f.root, "git worktree prune; git worktree move "+ours+" ../moved; git fsck --no-dangling; git worktree remove ../moved")
+		})
+	}
+}

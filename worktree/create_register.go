@@ -1,0 +1,109 @@
+package worktree
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/git"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/shell"
+)
+
+// register makes the branch and an empty worktree. The caller holds the
+// repository lock, so the slow checkout is left to [Repo.populate].
+func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
+	if c.NewBranch {
+		// Stored first, so that an undo after a crash knows to delete the branch.
+		c.job.Commit = c.Commit
+		if err := r.saveJob(&c.job); err != nil {
+			return err
+		}
+	}
+	if err := r.addWorktree(ctx, c); err != nil {
+		return err
+	}
+	if err := r.furnishGitDir(ctx, c.config, c.Worktree, &c.Report); err != nil {
+		return err
+	}
+	if len(c.opts.Sparse) > 0 {
+		// This needs the lock too: the first sparse worktree changes the shared config.
+		sparse := r.run.In(c.Path).Stdin(quotedLines(c.opts.Sparse))
+		if err := runWithRetry(ctx, sparse, "sparse-checkout", "set", "--cone", "--stdin"); err != nil {
+			return err
+		}
+	}
+	if err := r.noteMainCheckout(ctx); err != nil {
+		return err
+	}
+	c.Mount = r.ownMount(c.Path)
+	return recordFormat.Write(c.recordPath(), c.Record)
+}
+
+// addWorktree gives the worktree its git directory, and makes a new branch.
+func (r *Repo) addWorktree(ctx context.Context, c *pendingCreate) error {
+	if r.isPlainAdd(c) && r.placeGitDir(c) {
+		if err := linkPlacedGitDir(c); err != nil {
+			return err
+		}
+		// Made from inside the worktree, the branch also begins the reflog of its HEAD.
+		return r.createBranch(ctx, r.inWorktree(c.Path, c.gitDir), c)
+	}
+
+	if c.NewBranch {
+		if err := r.createBranch(ctx, r.git(), c); err != nil {
+			return err
+		}
+	}
+	args := []string{"worktree", "add", "--quiet", "--no-checkout", "--", c.Path, c.Branch}
+	if c.Branch == "" {
+		args = []string{"worktree", "add", "--quiet", "--no-checkout", "--detach", "--", c.Path, c.Commit}
+	}
+	if err := runWithRetry(ctx, r.git(), args...); err != nil {
+		return err
+	}
+	c.gitDir = layout.GitDirOf(c.Path)
+	return nil
+}
+
+// createBranch makes the new branch and, if it has an upstream, tracks that.
+func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreate) error {
+	message := "branch: Created from " + cmp.Or(c.Base, c.Commit)
+	err := runWithRetry(ctx, run, "update-ref", "--create-reflog", "-m", message, headsPrefix+c.Branch, c.Commit, mustNotExist)
+	if err != nil {
+		// If the branch exists now, someone else made it, and an undo must keep it.
+		c.job.Commit = ""
+		if stderrContains(err, "exists; cannot create") {
+			return nameClash(c.Branch, clashingBranch(err))
+		}
+		return err
+	}
+	if c.upstream != "" {
+		r.trackUpstream(ctx, c)
+	}
+	crash.Point("branch made")
+	return nil
+}
+
+// trackUpstream sets the new branch's upstream. A failure is only a warning, since
+// some agents' sandboxes keep the config locked for as long as a command runs.
+func (r *Repo) trackUpstream(ctx context.Context, c *pendingCreate) {
+	section := "branch." + c.Branch
+	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", c.upstream)
+	if err == nil {
+		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+c.Branch)
+	}
+	if err != nil {
+		command := shell.Join("git", "branch", "--set-upstream-to", c.upstream+"/"+c.Branch, c.Branch)
+		c.warnf("%s tracks nothing yet; run `%s` later: %v", c.Branch, command, err)
+	}
+}
+
+// clashingBranch picks the other branch's name out of git's message, which ends
+// like ": 'refs/heads/a' exists; cannot create 'refs/heads/a/b'".
+func clashingBranch(err error) string {
+	_, rest, _ := strings.Cut(err.Error(), ": '"+headsPrefix)
+	branch, _, _ := strings.Cut(rest, "' exists")
+	return branch
+}
