@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -159,10 +160,15 @@ func (r Runner) Ignored(ctx context.Context, files []string) ([]string, error) {
 	return r.checkIgnore(ctx, files)
 }
 
-// IgnoredOfUntracked is [Runner.Ignored] for files that [SurelyUntracked] has
-// returned. It is quicker, since git need not load the index.
-func (r Runner) IgnoredOfUntracked(ctx context.Context, files []string) ([]string, error) {
-	return r.checkIgnore(ctx, files, "--no-index")
+// SurelyIgnored is [Runner.Ignored] that may leave files out, as [SurelyUntracked]
+// does. It is quicker, since git need not load the index in gitDir.
+func (r Runner) SurelyIgnored(ctx context.Context, gitDir string, files ...string) ([]string, error) {
+	var untracked []string
+	var scan sync.WaitGroup
+	scan.Go(func() { untracked = SurelyUntracked(gitDir, files...) })
+	matching, err := r.checkIgnore(ctx, files, "--no-index")
+	scan.Wait()
+	return slices.DeleteFunc(matching, func(file string) bool { return !slices.Contains(untracked, file) }), err
 }
 
 func (r Runner) checkIgnore(ctx context.Context, files []string, flags ...string) ([]string, error) {

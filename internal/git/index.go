@@ -29,6 +29,7 @@ const (
 // It spares the caller a run of git, which loads a whole index to look up one path.
 // It reads only the plainest kind of index, and returns nothing for any other, such
 // as a sparse or a split one. So a file that it leaves out is one to ask git about.
+// The files' names must be ASCII, and not empty.
 func SurelyUntracked(gitDir string, files ...string) (untracked []string) {
 	index, err := os.Open(filepath.Join(gitDir, "index"))
 	if err != nil {
@@ -43,7 +44,11 @@ func SurelyUntracked(gitDir string, files ...string) (untracked []string) {
 	touched := make([]bool, len(files))
 	understood := scanIndex(index, func(path []byte) {
 		for i, file := range wanted {
-			touched[i] = touched[i] || isAtOrBelow(path, file) || isAtOrBelow(file, path)
+			// Most paths differ in their first letter, which is much quicker to see.
+			const caseBit = 'a' - 'A'
+			if path[0]|caseBit == file[0]|caseBit && (isAtOrBelow(path, file) || isAtOrBelow(file, path)) {
+				touched[i] = true
+			}
 		}
 	})
 	for i, file := range files {
@@ -81,7 +86,7 @@ func scanIndex(file io.Reader, visit func(path []byte)) (understood bool) {
 		size := (entryFixedBytes + pathLength + entryAlignment) / entryAlignment * entryAlignment
 		entry, err := index.Peek(size)
 		// The length is wrong for a very long path, and with longer object names.
-		if err != nil || bytes.IndexByte(entry[entryFixedBytes:], 0) != pathLength {
+		if err != nil || pathLength == 0 || bytes.IndexByte(entry[entryFixedBytes:], 0) != pathLength {
 			return false
 		}
 		visit(entry[entryFixedBytes : entryFixedBytes+pathLength])

@@ -1,6 +1,7 @@
 package git_test
 
 import (
+	"log/slog"
 	"testing"
 
 	"github.com/coppice/coppice/internal/git"
@@ -20,6 +21,7 @@ func TestAFileIsSurelyUntrackedOnlyIfNoEntryTouchesIt(t *testing.T) {
 func TestNothingIsSureOfAnIndexThatIsNotPlain(t *testing.T) {
 	for name, script := range map[string]string{
 		"split":         "git update-index --split-index",
+		"sparse":        "mkdir dir; touch dir/f; git add .; git commit -qm Dir; git sparse-checkout set --sparse-index other",
 		"version 4":     "git update-index --index-version 4",
 		"skip-worktree": "git update-index --skip-worktree .gitignore",
 		"SHA-256":       "rm -rf .git; git init -q --object-format=sha256; git add .",
@@ -34,4 +36,13 @@ func TestNothingIsSureOfAnIndexThatIsNotPlain(t *testing.T) {
 			Equal(t, git.SurelyUntracked(root+"/.git", "absent"), nil)
 		})
 	}
+}
+
+func TestATrackedFileIsNeverSurelyIgnored(t *testing.T) {
+	w := New(t)
+	root := w.Repo("app")
+	w.Commit(root, "node_modules/tracked", "")
+	run := Must(git.New(w.Env, slog.Default())).In(root)
+	ignored := Must(run.SurelyIgnored(t.Context(), root+"/.git", ".env", "node_modules/tracked", "draft"))
+	Equal(t, ignored, []string{".env"})
 }

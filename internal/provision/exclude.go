@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/claudesettings"
-	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -69,9 +68,8 @@ func (s *syncer) askAheadWhatIsIgnored(ctx context.Context) {
 	if !state.Exists(filepath.Join(s.Main, claudesettings.LocalFile)) && !state.Exists(filepath.Join(s.Main, claudeFile)) {
 		return // There may be nothing to write.
 	}
-	untracked := git.SurelyUntracked(layout.GitDirOf(s.wt.Path), claudeFile, claudesettings.LocalFile)
 	// After a failure makePrivate asks again, and reports it.
-	s.ignored, _ = s.Git.In(s.wt.Path).IgnoredOfUntracked(ctx, untracked)
+	s.ignored, _ = s.Git.In(s.wt.Path).SurelyIgnored(ctx, layout.GitDirOf(s.wt.Path), claudeFile, claudesettings.LocalFile)
 }
 
 func (s *syncer) noteExcluded(name string) {
