@@ -73,6 +73,14 @@ func (t timings) median(name string) float64 {
 	return float64(slices.Sorted(slices.Values(t[name]))[len(t[name])/2]) / float64(time.Millisecond)
 }
 
+func (t timings) fastest(name string) float64 {
+	return float64(slices.Min(t[name])) / float64(time.Millisecond)
+}
+
+func (t timings) slowest(name string) float64 {
+	return float64(slices.Max(t[name])) / float64(time.Millisecond)
+}
+
 func (t timings) report(b *testing.B) {
 	for name := range t {
 		b.ReportMetric(t.median(name), name+"-ms")
@@ -129,6 +137,8 @@ func BenchmarkWarmCreate(b *testing.B) {
 		create("behind", i)
 	}
 	t.report(b)
+	b.ReportMetric(t.fastest("git-add"), "git-add-fastest-ms")
+	b.ReportMetric(t.fastest("warm"), "warm-fastest-ms")
 	b.ReportMetric(t.median("git-add")/t.median("warm"), "x-faster-warm")
 	b.ReportMetric(t.median("git-add")/t.median("behind"), "x-faster-behind")
 }

@@ -5,9 +5,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	. "github.com/coppice/coppice/internal/testenv"
 )
@@ -75,4 +78,41 @@ func BenchmarkNodeProject(b *testing.B) {
 	b.ReportMetric(float64(strings.Count(r.Sh(r.Path("git-0"), "find node_modules -type f"), "\n")+1), "files")
 	b.ReportMetric(t.median("git-and-npm")/t.median("pooled"), "x-faster-pooled")
 	b.ReportMetric(t.median("git-and-npm")/t.median("copied"), "x-faster-copied")
+}
+
+// Twenty agents start at once, and the pool holds two.
+func BenchmarkNodeBurst(b *testing.B) {
+	const agents = 20
+	r, t := nodeRig(b), timings{}
+	r.keepWarm(2)
+	r.cli("pool", "fill", "2")
+	// burst runs script for each agent, with its branch as $0, and notes how long each waits.
+	burst := func(name, script string) {
+		t[name] = make([]time.Duration, agents)
+		syscall.Sync()
+		began := time.Now()
+		var all errgroup.Group
+		for i := range agents {
+			all.Go(func() error {
+				out, err := r.Command(r.root, "sh", "-ec", script, fmt.Sprint(name, i), r.coppice).CombinedOutput()
+				t[name][i] = time.Since(began)
+				if err != nil {
+					return fmt.Errorf("%w: %s", err, out)
+				}
+				return nil
+			})
+		}
+		Check(b, all.Wait())
+		b.ReportMetric(t.fastest(name), name+"-first-ms")
+		b.ReportMetric(t.slowest(name), name+"-last-ms")
+	}
+	// Two of git's adds at once can fail, so those take turns.
+	burst("git-and-npm", `flock .git git worktree add -q -b "$0" "../$0"; cd "../$0"; npm ci`)
+	burst("create", `"$1" create "$0" --json | grep '"warm": true'`)
+	t["deferred-refill"] = []time.Duration{r.settle()}
+	r.Run(r.cli("switch", fmt.Sprint("create", agents-1)), r.Path("bin", "npm"), "test")
+
+	t.report(b)
+	b.ReportMetric(t.median("git-and-npm")/t.median("create"), "x-faster-median")
+	b.ReportMetric(t.slowest("git-and-npm")/t.slowest("create"), "x-faster-last")
 }
