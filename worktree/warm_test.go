@@ -80,7 +80,10 @@ func (f *warmFixture) states() (states []string) {
 func TestAWorktreeIsWarmFromASlotFromTheTemplateOrOnTheSpot(t *testing.T) {
 	f := newWarmFixture(t)
 	f.expect("spot", "install build", "left self shim one")
-	f.fill(1)
+	var stages []string
+	Check(t, f.FillPool(worktree.WithProgress(t.Context(), func(stage string) { stages = append(stages, stage) }), 1))
+	Contains(t, fmt.Sprint(stages), "making the warm template", "warming: install", "filling slot 1 of 1")
+	Equal(t, Must(f.PoolStatus(t.Context())).Bytes > 0, true)
 	Equal(t, f.ran(), "install build")
 	Equal(t, f.states(), []string{"ready", "ready"})
 	Equal(t, strings.Count(f.Git(f.root, "worktree", "list"), "\n"), 1)
