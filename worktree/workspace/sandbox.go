@@ -116,37 +116,11 @@ func (b *launchBuilder) chooseSandbox(ctx context.Context) error {
 	// Git makes this folder on demand, which it could not do from inside.
 	b.makeIfMissing(filepath.Join(repo.Common, "logs"))
 	b.sandbox = &drivers.Sandbox{
-		Write:    slices.Concat([]string{repo.Top, repo.GitDir}, existing(repo.Common, sharedForCommits), added),
-		ReadOnly: slices.Concat(readOnlyInRepo(repo), b.ourFilesWithin(added)),
+		Write:    slices.Concat([]string{repo.Top}, repo.WrittenByCommits(), added),
+		ReadOnly: slices.Concat(repo.ShutToAgents(), b.ourFilesWithin(added)),
 		Hosts:    slices.Clone(wanted.Hosts),
 	}
 	return nil
-}
-
-// sharedForCommits are the parts of the shared git directory that a commit, a merge
-// or a fetch writes to.
-var sharedForCommits = []string{"objects", "refs", "logs", "reftable", "lfs", "rr-cache"}
-
-// readOnlyInRepo lists what decides which code git and Coppice run outside the
-// sandbox, and what belongs to the main checkout. It has only paths that last: where
-// one has gone, Claude Code puts an empty file, which breaks a ref or a worktree.
-func readOnlyInRepo(repo layout.Layout) []string {
-	return slices.Concat(
-		existing(repo.Common, []string{"hooks", "config", "config.worktree", "info", "index", "HEAD", "modules", "coppice"}),
-		existing(repo.GitDir, []string{"coppice", "commondir", "gitdir", "config.worktree"}),
-		existing(repo.Top, []string{".git"}),
-	)
-}
-
-// existing returns the real paths of those of names that dir has.
-func existing(dir string, names []string) (paths []string) {
-	for _, name := range names {
-		path := layout.Real(filepath.Join(dir, name))
-		if state.Exists(path) {
-			paths = append(paths, path)
-		}
-	}
-	return paths
 }
 
 // rolePaths makes the paths that a role adds absolute, and makes sure that they exist.

@@ -110,21 +110,9 @@ func (d *codexDraft) committingPermissions() codexPermissions {
 	if err != nil || repo.GitDir == "" {
 		return permissions // There is nothing to commit to.
 	}
-	permissions.grant("write", repo.GitDir)
-	permissions.grant("write", existingIn(repo.Common, "objects", "refs", "logs", "reftable", "lfs")...)
-	// The last three are in this git directory only for the main checkout.
-	permissions.grant("read", existingIn(repo.GitDir, "commondir", "gitdir", "coppice", "config.worktree", "config", "hooks", "worktrees")...)
+	permissions.grant("write", repo.WrittenByCommits()...)
+	permissions.grant("read", repo.ShutToAgents()...)
 	return permissions
-}
-
-func existingIn(dir string, names ...string) (paths []string) {
-	for _, name := range names {
-		path := filepath.Join(dir, name)
-		if state.Exists(path) {
-			paths = append(paths, path)
-		}
-	}
-	return paths
 }
 
 // sandboxPermissions is exactly the request's sandbox, and a temporary folder.
