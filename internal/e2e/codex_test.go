@@ -20,6 +20,9 @@ const codexGlobRole = `"mcp": {"role_config": {"r": {"allowed": ["filesystem"], 
 // codexComposer is on the screen only in the terminal interface.
 const codexComposer = "Ask Codex"
 
+// codexUsersHook refuses every command, so it shows whether Codex runs it.
+const codexUsersHook = `{"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "echo hook-of-mine >&2; exit 2"}]}]}}`
+
 func TestCodexTakesATicketToDone(t *testing.T) {
 	for _, launcher := range []string{"tmux", "process"} {
 		t.Run(launcher, func(t *testing.T) {
@@ -54,7 +57,6 @@ func TestCodexTakesATicketToDone(t *testing.T) {
 }
 
 func TestCodexMeetsNoDialogInATerminal(t *testing.T) {
-	const hooks = `{"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "echo hook-of-mine >&2; exit 2"}]}]}}`
 	run := func(w *world, args ...string) string {
 		w.model.script(codexShell("echo ran-$((1+1))"))
 		return w.codexInTmux(w.root, append([]string{w.coppice, "run", "a", "--client", "codex", "--prompt", "Go."}, args...)...)
@@ -80,14 +82,14 @@ func TestCodexMeetsNoDialogInATerminal(t *testing.T) {
 	})
 	t.Run("a hook that the user has not reviewed", func(t *testing.T) {
 		w := codexWorld(t, "", "")
-		w.Write(w.Home+"/.codex/hooks.json", hooks)
+		w.Write(w.Home+"/.codex/hooks.json", codexUsersHook)
 		w.cli("create", "a")
 		run(w, "--unattended", "--role", "witness")
 		Contains(t, w.codexResults(), "ran-2")
 	})
 	t.Run("a hook that the user has reviewed", func(t *testing.T) {
 		w := codexWorld(t, "", "")
-		w.Write(w.Home+"/.codex/hooks.json", hooks)
+		w.Write(w.Home+"/.codex/hooks.json", codexUsersHook)
 		review := fmt.Sprintf("[hooks.state.%q]\ntrusted_hash = 'sha256:c11b66e1281552f609dc8a51700f75da70d8f5bec26ee7d4705cfa0763dd2ffc'\n", w.Home+"/.codex/hooks.json:pre_tool_use:0:0")
 		w.Write(w.Home+"/.codex/config.toml", w.Read(w.Home, ".codex/config.toml")+review)
 		w.cli("create", "a")

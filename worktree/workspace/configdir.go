@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/coppice/coppice/internal/carryover"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/warn"
 )
 
 // ConfigDir says who shares a private copy of Claude Code's config directory.
@@ -69,7 +71,27 @@ func (b *launchBuilder) joinRoleDir(ctx context.Context) (string, error) {
 	return dir, os.Symlink(b.launch.StateDir, filepath.Join(dir, b.launch.dir.Mark()+userSuffix))
 }
 
-// dropIdleRoleDirs deletes the config directories that no launch uses any more.
+// savedSettings holds what clients have saved in their private config files.
+func (p *Project) savedSettings() carryover.Store {
+	return carryover.Store(filepath.Join(p.StateDir(), "clients"))
+}
+
+// collectSavedSettings brings those up to date for a launch, and says where they are.
+func (b *launchBuilder) collectSavedSettings(ctx context.Context) string {
+	if err := b.savedSettings().Collect(ctx); err != nil {
+		warn.Addf(&b.launch.Report, "a setting that a client saved in an earlier launch may be lost: %v", err)
+	}
+	return string(b.savedSettings())
+}
+
+// dropUnusedConfig deletes the config directories, and the copies of config files,
+// that no launch uses any more. What a client saved in a copy is kept.
+func (p *Project) dropUnusedConfig(ctx context.Context) error {
+	err := p.dropIdleRoleDirs(ctx)
+	_ = p.savedSettings().Collect(ctx) // That must not fail a clean-up. The next launch tries again, and warns.
+	return err
+}
+
 func (p *Project) dropIdleRoleDirs(ctx context.Context) error {
 	if !state.Exists(p.roleDirs()) {
 		return nil

@@ -45,7 +45,7 @@ func (p *Project) DiscardLaunch(ctx context.Context, stateDir string) (err error
 	if lacksGitDir(dir.WorktreeState()) {
 		removeEmptyParents(stateDir)
 	}
-	return errors.Join(err, p.dropIdleRoleDirs(ctx))
+	return errors.Join(err, p.dropUnusedConfig(ctx))
 }
 
 // discardEndedLaunches clears up after the agents that nobody closed, such as

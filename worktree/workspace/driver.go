@@ -127,6 +127,7 @@ func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, e
 		RepoRoot:        b.Root(),
 		StateDir:        b.launch.StateDir,
 		ConfigDirShared: b.opts.ConfigDir == PerRole,
+		KeepDir:         b.collectSavedSettings(ctx),
 		Env:             slices.Clone(b.userEnv),
 		AgentEnv:        maps.Clone(b.launch.Env),
 		Prompt:          b.opts.Prompt,

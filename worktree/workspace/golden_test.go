@@ -167,11 +167,13 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 			if entry.Name() == "agent.json" || entry.Name() == "environment.json" {
 				return nil // These are Coppice's own notes, which no client reads.
 			}
-			if entry.Type() == fs.ModeSymlink {
-				files = append(files, section(path, "link to "+Must(os.Readlink(path))))
+			// A link into the store of saved settings stands for the file itself.
+			target, _ := os.Readlink(path)
+			if target != "" && !strings.Contains(target, "/coppice/clients/") {
+				files = append(files, section(path, "link to "+target))
 				return nil
 			}
-			title := fmt.Sprintf("%s (%04o)", path, Must(entry.Info()).Mode())
+			title := fmt.Sprintf("%s (%04o)", path, Must(os.Stat(path)).Mode())
 			files = append(files, section(title, strings.ReplaceAll(f.Read(path), "\x00", "<NUL>")))
 			return nil
 		})

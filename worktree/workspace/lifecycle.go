@@ -36,7 +36,7 @@ func (p *Project) steps() worktree.Steps {
 		},
 		PostCreate: p.step(hooks.PostCreate),
 		PostRemove: func(ctx context.Context, wt worktree.Worktree, dir string, report *worktree.Report) error {
-			clearUpErr := errors.Join(p.dropIdleRoleDirs(ctx), p.agents().ForgetStrays(ctx))
+			clearUpErr := errors.Join(p.dropUnusedConfig(ctx), p.agents().ForgetStrays(ctx))
 			wt.Untrusted = false // So do these.
 			return errors.Join(clearUpErr, p.step(hooks.PostRemove)(ctx, wt, dir, report))
 		},

@@ -9,7 +9,6 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/tomledit"
 	"github.com/coppice/coppice/mcpcfg"
 )
@@ -30,8 +29,9 @@ type codexDraft struct {
 	*draft
 	// usersHome is the user's CODEX_HOME, and home the launch's.
 	usersHome, home string
-	// users is the user's config.toml, parsed.
-	users gjson.Result
+	// usersText is the user's config.toml with what Codex has saved since, and users is that parsed.
+	usersText []byte
+	users     gjson.Result
 	// settings go into the private config.toml, on top of the user's.
 	settings jsonc.Additions
 	// readsProject is whether Codex will read the worktree's .codex folder.
@@ -80,19 +80,20 @@ func (d *codexDraft) isRestricted() bool { return d.Gate != nil }
 // that is left to the user's config.
 func (d *codexDraft) setsPermissions() bool { return d.Unattended || d.Sandbox != nil }
 
-func (d *codexDraft) readUsersConfig() (err error) {
-	_, d.users, err = readTOML(d.userFile())
+func (d *codexDraft) readUsersConfig() error {
+	text, _, err := readTOML(d.userFile())
+	if err != nil {
+		return err
+	}
+	d.usersText = d.withSaved(d.userFile(), text)
+	d.users, err = tomledit.Parse(d.userFile(), d.usersText)
 	return err
 }
 
 // writeConfig writes the user's config.toml, with the launch's servers in place
 // of the user's and the launch's settings on top.
 func (d *codexDraft) writeConfig() error {
-	text, err := jsonc.ReadText(d.userFile())
-	if err != nil {
-		return err
-	}
-	text, err = d.replaceServers(text)
+	text, err := d.replaceServers(d.usersText)
 	if err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (d *codexDraft) writeConfig() error {
 			return err
 		}
 	}
-	return state.WriteFile(filepath.Join(d.home, "config.toml"), config.Bytes())
+	return d.writeCopy(d.userFile(), filepath.Join(d.home, "config.toml"), config.Bytes())
 }
 
 // finishArgs chooses between the terminal interface and exec, which asks nothing.

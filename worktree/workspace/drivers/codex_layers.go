@@ -114,7 +114,7 @@ func (d *codexDraft) copyProfile(name string) error {
 		d.warnf("a Codex profile was left out: %v", err)
 		return nil
 	}
-	profile := tomledit.Edit(users, text)
+	profile := tomledit.Edit(users, d.withSaved(users, text))
 	for _, key := range d.reservedKeys() {
 		deleteKey(profile, key)
 	}
@@ -127,7 +127,7 @@ func (d *codexDraft) copyProfile(name string) error {
 	if slices.Equal(profile.Bytes(), text) {
 		return os.Symlink(users, filepath.Join(d.home, name)) // so that what Codex saves in it lasts
 	}
-	return state.WriteFile(filepath.Join(d.home, name), profile.Bytes())
+	return d.writeCopy(users, filepath.Join(d.home, name), profile.Bytes())
 }
 
 // closeSystemLayers turns off the servers in the administrator's files, and

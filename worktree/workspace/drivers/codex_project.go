@@ -29,8 +29,6 @@ func (d *codexDraft) decideProjectTrust() error {
 	case d.Unattended:
 		d.setTrust("untrusted")
 		d.question = "a folder that you have not trusted (run codex in " + d.MainDir + " to do that)"
-	case trust == "" && !d.Headless:
-		d.warnf("Codex will ask whether you trust this folder, and forget the answer: run codex in %s once to save it", d.MainDir)
 	}
 	return nil
 }

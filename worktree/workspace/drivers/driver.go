@@ -25,8 +25,8 @@ type Driver interface {
 	// Client gives the client's name and its config format. The name is also
 	// that of its program, unless the project's "agent.command" names another.
 	Client() mcpcfg.Client
-	// Prepare writes the client's private files, under Request.StateDir or
-	// Request.ConfigDir only, and says how to start it. It starts nothing.
+	// Prepare writes the client's private files, under the request's StateDir, ConfigDir
+	// or KeepDir only, and says how to start it. It starts nothing.
 	Prepare(context.Context, Request) (Invocation, error)
 }
 
@@ -57,6 +57,9 @@ type Request struct {
 	// inside it. ConfigDirShared means that agents in other worktrees use it too.
 	ConfigDir       string
 	ConfigDirShared bool
+	// KeepDir is a private directory that outlives the launch and its worktree, for
+	// the settings that a client saves. Empty means that none are kept.
+	KeepDir string
 
 	// Env is the user's environment, by which to find the user's files.
 	Env []string
