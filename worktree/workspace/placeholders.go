@@ -70,10 +70,8 @@ func (p *Project) hookEnv(ctx context.Context, wt worktree.Worktree) (environ.En
 		return p.env, err
 	}
 
-	// Git reads only one such file, so ours starts with the user's, who may have none.
-	usersFile, _ := run.Line(ctx, "config", "--path", "core.excludesFile")
-	gitHome := cmp.Or(p.env.Get("XDG_CONFIG_HOME"), filepath.Join(p.env.Home(), ".config"))
-	patterns, _ := os.ReadFile(layout.From(wt.Path, cmp.Or(usersFile, filepath.Join(gitHome, "git", "ignore"))))
+	// Git reads only one such file, so ours starts with the user's.
+	patterns := p.usersGitIgnore(ctx, wt)
 	for _, file := range inUse {
 		patterns = append(patterns, "\n/"+literalInIgnore.Replace(file)...)
 	}
@@ -86,4 +84,12 @@ func (p *Project) hookEnv(ctx context.Context, wt worktree.Worktree) (environ.En
 		"GIT_CONFIG_COUNT="+strconv.Itoa(count+1),
 	)
 	return env, state.WriteFile(file, append(patterns, '\n'))
+}
+
+// usersGitIgnore returns the text of core.excludesFile. The user may have none.
+func (p *Project) usersGitIgnore(ctx context.Context, wt worktree.Worktree) []byte {
+	file, _ := p.git.In(wt.Path).Line(ctx, "config", "--path", "core.excludesFile")
+	gitHome := cmp.Or(p.env.Get("XDG_CONFIG_HOME"), filepath.Join(p.env.Home(), ".config"))
+	patterns, _ := os.ReadFile(layout.From(wt.Path, cmp.Or(file, filepath.Join(gitHome, "git", "ignore"))))
+	return patterns
 }

@@ -116,9 +116,10 @@ func (b *launchBuilder) chooseSandbox(ctx context.Context) error {
 	// Git makes this folder on demand, which it could not do from inside.
 	b.makeIfMissing(filepath.Join(repo.Common, "logs"))
 	b.sandbox = &drivers.Sandbox{
-		Write:    slices.Concat([]string{repo.Top}, repo.WrittenByCommits(), added),
-		ReadOnly: slices.Concat(repo.ShutToAgents(), b.ourFilesWithin(added)),
-		Hosts:    slices.Clone(wanted.Hosts),
+		Write:     slices.Concat([]string{repo.Top}, repo.WrittenByCommits(), added),
+		ReadOnly:  slices.Concat(repo.ShutToAgents(), b.ourFilesWithin(added)),
+		Hosts:     slices.Clone(wanted.Hosts),
+		GitIgnore: string(b.usersGitIgnore(ctx, b.wt)),
 	}
 	return nil
 }

@@ -113,6 +113,7 @@ func (d *codexDraft) writeConfig() error {
 
 // finishArgs chooses between the terminal interface and exec, which asks nothing.
 func (d *codexDraft) finishArgs() {
+	d.moveOverridesForward()
 	wouldStall := d.Unattended && !d.Headless && d.question != ""
 	switch {
 	case d.callerAskedToExec():

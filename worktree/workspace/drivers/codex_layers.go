@@ -38,6 +38,9 @@ func (d *codexDraft) reservedKeys() (keys []string) {
 	if d.setsPermissions() {
 		keys = append(keys, codexPermissionKeys...)
 	}
+	if d.Sandbox != nil {
+		keys = append(keys, codexSandboxKeys...)
+	}
 	return keys
 }
 
@@ -74,8 +77,8 @@ func (d *codexDraft) closeFeatures() error {
 	return nil
 }
 
-// setFeature uses a flag, which outranks a profile and the project. It uses the
-// config too, since the caller's own flags after a subcommand can displace ours.
+// setFeature sets a feature in the config, and by a flag, which also outranks a
+// profile and the project.
 func (d *codexDraft) setFeature(name string, on bool) {
 	jsonc.Set(&d.settings, on, "features", name)
 	if on {
@@ -206,6 +209,9 @@ func (d *codexDraft) warnOfPinnedFeatures(path string, config gjson.Result) {
 // checkPermissionKeys refuses a sandbox that one of the keys would undo. For an
 // agent that is only unattended, it warns.
 func (d *codexDraft) checkPermissionKeys(path string, config gjson.Result, keys ...string) error {
+	if d.Sandbox != nil {
+		keys = slices.Concat(keys, codexSandboxKeys)
+	}
 	key := firstKeySet(config, keys...)
 	if key == "" {
 		return nil

@@ -2,19 +2,17 @@ package drivers
 
 import (
 	"bytes"
-	"context"
-	"fmt"
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -31,31 +29,34 @@ type codexPermissions struct {
 
 type codexNetwork struct {
 	Enabled bool `json:"enabled"`
+	// Domains gives "allow" for each host. It counts only while Codex's proxy is on.
+	Domains map[string]string `json:"domains,omitempty"`
+	// AllowLocalBinding lets commands use loopback without the proxy.
+	AllowLocalBinding bool `json:"allow_local_binding,omitempty"`
+}
+
+// codexProxyFeature sends all that commands send through a proxy, which knows the
+// allowed hosts. Without it, a network that is enabled is wide open.
+const codexProxyFeature = "network_proxy"
+
+// codexSandboxKeys change how the sandbox is enforced.
+var codexSandboxKeys = []string{"features." + codexProxyFeature, "features.use_legacy_landlock"}
+
+// proxiedNetwork reaches only hosts. It serves for no hosts too, because with the
+// network off a command cannot even talk to a server that it has started itself.
+func proxiedNetwork(hosts []string) codexNetwork {
+	// On Linux a command has a loopback of its own. Elsewhere it would be the machine's.
+	network := codexNetwork{Enabled: true, Domains: map[string]string{}, AllowLocalBinding: runtime.GOOS == "linux"}
+	for _, host := range hosts {
+		network.Domains[host] = "allow"
+	}
+	return network
 }
 
 func (p codexPermissions) grant(access string, paths ...string) {
 	for _, path := range paths {
 		p.Filesystem[path] = access
 	}
-}
-
-// Flags with which Codex leaves the launch's config, or its sandbox, behind.
-var (
-	codexConfigFlags  = []string{"-c", "--config", "--enable", "--disable", "--ignore-user-config", "--remote", "--cloud", "-C", "--cd", "--worktree"}
-	codexSandboxFlags = []string{"-s", "--sandbox", "-a", "--ask-for-approval", "--add-dir", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals-and-sandbox"}
-)
-
-// checkArgs deals with the caller's own flags, which outrank the private config.
-func (d *codexDraft) checkArgs() error {
-	configFlag := firstFlag(d.Args, codexConfigFlags...)
-	if configFlag != "" && d.isRestricted() {
-		d.warnf("the argument %s outranks the role's config, so Codex may start other servers", configFlag)
-	}
-	flag := firstFlag(d.Args, slices.Concat(codexSandboxFlags, codexConfigFlags)...)
-	if flag != "" && d.Sandbox != nil {
-		return cannotConfineCodex("the argument "+flag+" outranks the sandbox", "Leave that argument out. Settings can go in Codex's config.toml, or in a profile.")
-	}
-	return nil
 }
 
 // setPermissions chooses what commands may change. It uses a permission profile,
@@ -117,10 +118,8 @@ func (d *codexDraft) committingPermissions() codexPermissions {
 
 // sandboxPermissions is exactly the request's sandbox, and a temporary folder.
 func (d *codexDraft) sandboxPermissions() (codexPermissions, error) {
-	permissions := codexPermissions{Filesystem: map[string]string{":root": "read"}}
-	if len(d.Sandbox.Hosts) > 0 {
-		return permissions, cannotConfineCodex("it limits hosts only through an experimental proxy", "Take hosts out of the role's sandbox, or use Claude Code.")
-	}
+	permissions := codexPermissions{Filesystem: map[string]string{":root": "read"}, Network: proxiedNetwork(d.Sandbox.Hosts)}
+	d.setFeature(codexProxyFeature, true)
 	for _, path := range slices.Concat(d.Sandbox.Write, d.Sandbox.ReadOnly) {
 		if strings.ContainsAny(path, "*?[]") {
 			return permissions, cannotConfineCodex("it would take "+path+" for a pattern", "Use a path with none of * ? [ ] in it.")
@@ -135,7 +134,33 @@ func (d *codexDraft) sandboxPermissions() (codexPermissions, error) {
 	permissions.grant("write", temp)
 	permissions.grant("write", d.Sandbox.Write...)
 	permissions.grant("read", d.Sandbox.ReadOnly...)
+	if err := d.hideMountPoints(); err != nil {
+		return permissions, err
+	}
 	return permissions, d.linkRules()
+}
+
+// codexMountPoints are the folders that Codex shuts. Where the worktree has none of
+// that name, it mounts an empty one while a command runs.
+var codexMountPoints = []string{".agents", ".aws", ".codex"}
+
+// hideMountPoints has the agent's git ignore those empty folders. `git clean` and
+// `git stash -u` would try to delete them, and fail.
+func (d *codexDraft) hideMountPoints() error {
+	patterns := d.Sandbox.GitIgnore + "\n"
+	for _, name := range codexMountPoints {
+		entries, _ := os.ReadDir(filepath.Join(d.Dir, name)) // It is usually missing.
+		if len(entries) == 0 {
+			patterns += "/" + name + "/\n"
+		}
+	}
+	// This is how git hands its -c flags on. One variable holds them all, each in quotes.
+	const variable = "GIT_CONFIG_PARAMETERS"
+	file := d.privatePath("sandbox.ignore")
+	users := cmp.Or(jsonc.Get(d.users, "shell_environment_policy", "set", variable).Str, d.userEnv().Get(variable))
+	ours := "'core.excludesFile=" + strings.ReplaceAll(file, "'", `'\''`) + "'"
+	jsonc.Set(&d.settings, strings.TrimSpace(users+" "+ours), "shell_environment_policy", "set", variable)
+	return state.WriteFile(file, []byte(patterns))
 }
 
 // linkRules shares the user's rules, but for the files that allow a command:
@@ -154,13 +179,13 @@ func (d *codexDraft) linkRules() error {
 }
 
 // restrictingDecision marks a rule that does not allow. One with no decision does.
-var restrictingDecision = regexp.MustCompile(`(?m)^[^#\n]*?decision\s*=\s*["'](forbidden|prompt)["']`)
+var restrictingDecision = regexp.MustCompile(`(?m)^[^#\n]*?decision\s*=\s*["'](forbidden|prompt|deny)["']`)
 
-// allowingRules names the rules files in dir that may allow a command.
+// allowingRules names the rules files in dir that may allow a command or a host.
 func allowingRules(dir string) (names []string) {
 	for _, name := range state.Names(dir, ".rules") {
 		text, err := os.ReadFile(filepath.Join(dir, name+".rules"))
-		rules := bytes.Count(text, []byte("prefix_rule"))
+		rules := bytes.Count(text, []byte("prefix_rule")) + bytes.Count(text, []byte("network_rule"))
 		if err != nil || rules > len(restrictingDecision.FindAll(text, -1)) {
 			names = append(names, name+".rules")
 		}
@@ -170,35 +195,4 @@ func allowingRules(dir string) (names []string) {
 
 func cannotConfineCodex(cause, suggestion string) error {
 	return fault.Hint(fault.Errorf(ErrInvalid, "Codex cannot be held to the sandbox: %s", cause), suggestion)
-}
-
-// CheckSandbox implements [Confiner].
-func (Codex) CheckSandbox(ctx context.Context, program string, env []string) error {
-	home, err := os.MkdirTemp("", "coppice-codex-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(home)
-	config := fmt.Sprintf("default_permissions = %q\n[permissions.%[1]s.filesystem]\n\":root\" = \"read\"\n", codexPermissionProfile)
-	if err := state.WriteFile(filepath.Join(home, "config.toml"), []byte(config)); err != nil {
-		return err
-	}
-
-	// The command must run, and its write must fail.
-	const script = "touch escaped 2>/dev/null || echo held-by-sandbox"
-	var output, problems bytes.Buffer
-	cmd := proc.Command(ctx, home, environ.Env(env).With("CODEX_HOME="+home), program, "sandbox", "-P", codexPermissionProfile, "--", "/bin/sh", "-c", script)
-	cmd.Stdout = &output
-	cmd.Stderr = &problems
-	err = proc.Run(ctx, cmd)
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case err != nil:
-		cause := fmt.Sprintf("the sandbox does not start here: %v: %s", err, bytes.TrimSpace(problems.Bytes()))
-		return cannotConfineCodex(cause, "Update Codex. On Linux, install bubblewrap and allow unprivileged user namespaces.")
-	case !strings.Contains(output.String(), "held-by-sandbox"):
-		return cannotConfineCodex("a trial command was not kept from writing", "Update Codex, and check that agent.command starts Codex itself.")
-	}
-	return nil
 }

@@ -30,14 +30,20 @@ func TestCodexRefusesASandboxThatItCannotEnforce(t *testing.T) {
 		args    []string
 		sandbox Sandbox
 	}{
-		"hosts":                       {sandbox: Sandbox{Hosts: []string{"example.test"}}},
-		"for a pattern":               {sandbox: Sandbox{ReadOnly: []string{"/a[1]"}}},
-		"--yolo":                      {args: []string{"--yolo"}},
-		"argument -s":                 {args: []string{"-sdanger-full-access"}},
-		"sets sandbox_mode":           {files: map[string]string{"etc/config.toml": "sandbox_mode = 'workspace-write'"}},
-		"sets approval_policy":        {files: map[string]string{"etc/managed_config.toml": "approval_policy = 'on-request'"}},
-		"allowed_permission_profiles": {files: map[string]string{"etc/requirements.toml": "[allowed_permission_profiles]\nx = true"}},
-		"leave the sandbox":           {files: map[string]string{"etc/rules/a.rules": `prefix_rule(pattern=["rm"])`}},
+		"-c sandbox_mode":                      {args: []string{"exec", "-c", "model=m", "-c", " sandbox_mode = 'x'"}},
+		"-c permissions":                       {args: []string{"-cpermissions={}"}},
+		"--config permissions.coppice.network": {args: []string{`--config=permissions."coppice".network={}`}},
+		"-c features":                          {args: []string{"-c=features={network_proxy=false}"}},
+		"--disable network_proxy":              {args: []string{"--disable", "network_proxy"}},
+		"sets features.network_proxy":          {files: map[string]string{"etc/requirements.toml": "features.network_proxy = false"}},
+		"rules lets":                           {files: map[string]string{"etc/rules/a.rules": `network_rule(host="a.test", protocol="https", decision="allow")`}},
+		"for a pattern":                        {sandbox: Sandbox{ReadOnly: []string{"/a[1]"}}},
+		"--yolo":                               {args: []string{"--yolo"}},
+		"argument -s":                          {args: []string{"-sdanger-full-access"}},
+		"sets sandbox_mode":                    {files: map[string]string{"etc/config.toml": "sandbox_mode = 'workspace-write'"}},
+		"sets approval_policy":                 {files: map[string]string{"etc/managed_config.toml": "approval_policy = 'on-request'"}},
+		"allowed_permission_profiles":          {files: map[string]string{"etc/requirements.toml": "[allowed_permission_profiles]\nx = true"}},
+		"leave the sandbox":                    {files: map[string]string{"etc/rules/a.rules": `prefix_rule(pattern=["rm"])`}},
 	} {
 		request := codexRequest(t, c.files)
 		request.Args = c.args
@@ -46,6 +52,21 @@ func TestCodexRefusesASandboxThatItCannotEnforce(t *testing.T) {
 		testenv.Is(t, err, ErrInvalid)
 		testenv.Contains(t, err.Error(), cause)
 	}
+}
+
+func TestCodexTakesOverridesThatCannotWidenTheRole(t *testing.T) {
+	request := codexRequest(t, nil)
+	request.Sandbox = &Sandbox{}
+	request.Args = []string{"exec", "-c", "model=m", "--enable=memories", "--json", "-cprofile_x=1"}
+	invocation := testenv.Must(Codex{}.Prepare(t.Context(), request))
+	testenv.Equal(t, invocation.Warnings, nil)
+	testenv.Contains(t, strings.Join(invocation.Args, " "), "network_proxy -c model=m --enable memories -c profile_x=1 exec --json")
+
+	request = codexRequest(t, nil)
+	request.Args = []string{"-c", "mcp_servers.s.env.KEY='secret'"}
+	warnings := strings.Join(testenv.Must(Codex{}.Prepare(t.Context(), request)).Warnings, "\n")
+	testenv.Contains(t, warnings, "-c mcp_servers.s.env.KEY outranks")
+	testenv.Lacks(t, warnings, "secret")
 }
 
 func TestCodexWarnsOfWhatItCannotCloseOrKeep(t *testing.T) {
@@ -79,8 +100,9 @@ func TestASystemServerThatTheUserTurnedOffStaysOffInCodex(t *testing.T) {
 func TestCodexSandboxCheckFailsUnlessAWriteIsStopped(t *testing.T) {
 	w := testenv.New(t)
 	for cause, script := range map[string]string{
-		"no namespaces":         "echo no namespaces >&2; exit 1",
-		"not kept from writing": `shift 4; exec "$@"`,
+		"no namespaces":             "echo no namespaces >&2; exit 1",
+		"not kept from writing":     `shift 4; exec "$@"`,
+		"not kept from the network": "echo held-by-sandbox",
 	} {
 		w.Write(w.Path("codex"), "#!/bin/sh\n"+script)
 		err := Codex{}.CheckSandbox(t.Context(), w.Path("codex"), w.Env)

@@ -13,6 +13,9 @@ type Sandbox struct {
 	ReadOnly []string
 	// Hosts may be reached. None means no network.
 	Hosts []string
+	// GitIgnore is the text of the user's own ignore file, core.excludesFile. Git reads
+	// only one, so a driver that hides its sandbox's files from git starts from this.
+	GitIgnore string
 }
 
 // Confiner is a [Driver] whose client has a sandbox of its own. Only such a driver is
