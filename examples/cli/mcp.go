@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/worktree"
 	"github.com/coppice/coppice/worktree/workspace"
 )
@@ -140,9 +141,12 @@ func (a *app) mcpSync() *cobra.Command {
 		"coppice mcp sync --all",
 		cobra.MaximumNArgs(1),
 		a.withProject(func(ctx context.Context, project *workspace.Project, args []string) error {
+			if all && len(args) > 0 {
+				return server.Refusal("usage", "name a worktree or give --all, but not both", "Leave out --all to sync "+args[0]+" alone.")
+			}
 			wt, err := named(ctx, project, args)
 			targets := []worktree.Worktree{wt}
-			if all { // This replaces the named worktree, and any error in finding it.
+			if all { // This replaces the current worktree, and any error in finding it.
 				targets, err = linkedWorktrees(ctx, project)
 			}
 			if err != nil {
