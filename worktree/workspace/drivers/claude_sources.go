@@ -31,6 +31,7 @@ func (d *claudeDraft) closeOtherSources(managedConfig string) {
 	if hasFlag(d.Args, "--plugin-dir", "--plugin-url") {
 		d.warnf("the servers of a plugin from --plugin-dir or --plugin-url do not start: name its folder in CLAUDE_CODE_PLUGIN_DIRS, or install it")
 	}
+	d.warnOfDeliveredSettings()
 	if d.Gate == nil {
 		return
 	}
