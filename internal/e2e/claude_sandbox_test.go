@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -111,9 +110,9 @@ func TestClaudeTakesATicketToDoneInItsSandbox(t *testing.T) {
 		Eventually(t, "the agent is dead", func() bool { return !process.Alive() })
 	}
 	Equal(t, state.Exists(dir+"/.bashrc"), true)
-	Check(t, os.Remove(w.Path("bin", "codex")))
 	report, _ := w.Command(w.root, w.coppice, "doctor").CombinedOutput() // It fails for the lock.
-	Contains(t, string(report), "a command ran in the sandbox of claude", "config.lock is empty and no running agent explains it")
+	Contains(t, string(report), "a command ran in the sandbox of claude", "a command ran in the sandbox of codex",
+		"config.lock is empty and no running agent explains it", "explains them: .bash_profile, .bashrc")
 	w.cli("remove", dir)
 }
 

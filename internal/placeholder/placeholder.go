@@ -41,10 +41,13 @@ func Is(path string) bool {
 	return info.Mode().IsRegular() && info.Size() == 0 && info.Mode().Perm()&0o222 == 0
 }
 
-// AnyIn reports whether the checkout at top has placeholders. It starts no process.
-func AnyIn(top string) bool {
-	return slices.ContainsFunc(Names(), func(name string) bool { return Is(filepath.Join(top, name)) })
+// In names the placeholders at the top of a checkout. It starts no process.
+func In(top string) []string {
+	return slices.DeleteFunc(Names(), func(name string) bool { return !Is(filepath.Join(top, name)) })
 }
+
+// AnyIn reports whether the checkout at top has placeholders.
+func AnyIn(top string) bool { return len(In(top)) > 0 }
 
 // Untracked lists the files that git neither tracks nor ignores in the checkout at
 // top, where run must be, as placeholders and others.

@@ -90,6 +90,7 @@ func Examine(ctx context.Context, project *workspace.Project, wt worktree.Worktr
 	e.checkGateway(ctx)
 	e.checkSandboxes(ctx)
 	e.checkConfigLock()
+	e.checkPlaceholders(ctx)
 
 	report := Report{
 		Path:    wt.Path,

@@ -135,3 +135,15 @@ func TestExplainPassesOnAFailureToFindServers(t *testing.T) {
 	_, err := doctor.Explain(t.Context(), project, worktree.Worktree{}, &doctor.Options{Client: "codex"})
 	Is(t, err, failure)
 }
+
+func TestStalePlaceholdersAreNamedUntilASyncDeletesThem(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	project := Must(workspace.Open(t.Context(), w.Repo("app"), &workspace.Options{Env: w.Env, Helper: helper}))
+	wt := Must(project.Create(t.Context(), "a", nil)).Worktree
+	w.Sh(wt.Path, "touch .bashrc .zshrc .idea; echo real >.profile; chmod 444 .bashrc .idea .profile")
+	checks := func() string { return fmt.Sprint(examine(w, helper, doctor.Options{}).Checks) }
+	Contains(t, checks(), wt.Path+" has a sandbox's", "them: .bashrc, .idea Run")
+	Must(project.Sync(t.Context(), wt, nil))
+	Lacks(t, checks(), "placeholder")
+}

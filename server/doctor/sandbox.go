@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/coppice/coppice/internal/agents"
+	"github.com/coppice/coppice/internal/placeholder"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -73,4 +75,27 @@ func (e *examiner) checkConfigLock() {
 	}
 	e.add("git", Problem, lock+" is empty and no running agent explains it, so `git config` fails in every worktree",
 		"A killed sandbox leaves it. Delete it, unless a Claude Code that you started yourself is running a command.")
+}
+
+// checkPlaceholders names the placeholder files that a killed sandbox left in any
+// worktree. A person's own `git add -A` would commit them.
+func (e *examiner) checkPlaceholders(ctx context.Context) {
+	worktrees, err := e.project.List(ctx, nil)
+	if err != nil {
+		e.addError("sandbox", err)
+		return
+	}
+	store := agents.In(e.project.StateDir())
+	for _, wt := range worktrees {
+		// A sandbox in the main checkout is the user's own, and may still be running.
+		if wt.Main || wt.Bare {
+			continue
+		}
+		names := placeholder.In(wt.Path)
+		if len(names) == 0 || slices.ContainsFunc(agents.LaunchDirs(wt.StateDir()), store.IsRunning) {
+			continue
+		}
+		e.add("sandbox", Notice, wt.Path+" has a sandbox's empty placeholder files, and no running agent explains them: "+strings.Join(names, ", "),
+			"Run `coppice mcp sync` there to delete them, unless a Claude Code that you started yourself is running a command.")
+	}
 }
