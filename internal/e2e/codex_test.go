@@ -156,6 +156,7 @@ func TestCodexKeepsCommandsInTheSandbox(t *testing.T) {
 				Sandbox: &drivers.Sandbox{
 					Write:    []string{dir, private, common + "/objects", common + "/refs", common + "/logs", w.Home + "/cache"},
 					ReadOnly: []string{private + "/coppice", private + "/commondir", dir + "/.git"},
+					Hosts:    []string{"none.invalid"},
 				},
 			}))
 

@@ -62,12 +62,15 @@ func TestASandboxReachesOnlyItsHosts(t *testing.T) {
 			socket := serveText(t, "unix", w.TmuxSocket()+".web", "from-socket")
 
 			got := w.inSandbox(client,
-				"curl -sm20 http://"+listed+"; echo asked-listed",
-				"curl -sm20 http://"+other+"; echo asked-other",
+				"curl -sm20 http://"+listed,
+				"curl -sm20 http://"+other,
 				"curl -sm20 --noproxy '*' http://"+other+" || echo no-direct-way",
 				"curl -sm20 --unix-socket "+socket+" http://localhost --noproxy '*' || echo no-socket")
 			Equal(t, strings.Contains(got, "from-listed"), hosts != "[]")
-			Contains(t, got, "asked-listed", "asked-other", "no-direct-way", "no-socket")
+			if hosts != "[]" {
+				Contains(t, got, "allowlist")
+			}
+			Contains(t, got, "no-direct-way", "no-socket")
 			Lacks(t, got, "from-other", "from-socket")
 		}
 	})
@@ -75,7 +78,8 @@ func TestASandboxReachesOnlyItsHosts(t *testing.T) {
 
 func TestEverydayCommandsWorkInASandbox(t *testing.T) {
 	eachSandbox(t, func(t *testing.T, client string) {
-		w, dir := sandboxWorld(t, "{}")
+		// Codex lets a command listen only if the role has some host.
+		w, dir := sandboxWorld(t, `{"hosts": ["none.invalid"]}`)
 		w.Write(w.Home+"/.config/git/ignore", "*.log\n")
 		w.Commit(w.root, "shared.txt", "theirs")
 		w.Commit(dir, "shared.txt", "ours")
@@ -104,4 +108,17 @@ func TestTheLimitsOfEachSandboxAreAsDocumented(t *testing.T) {
 		Equal(t, strings.Contains(got, "branch-stays"), client == "codex")
 		Equal(t, strings.Contains(got, "npmrc-written"), client == "codex")
 	})
+}
+
+func TestARolesSandboxLetsCodexWriteNowhereElse(t *testing.T) {
+	w, dir := sandboxWorld(t, `{"write": ["~/.cache"]}`)
+	common := w.root + "/.git"
+	shut := []string{
+		w.root + "/x", w.cli("create", "b") + "/x", w.Home + "/x", w.Home + "/.cache/coppice/x", dir + "/.git",
+		common + "/x", common + "/hooks/x", common + "/config", common + "/index", common + "/coppice/x", common + "/worktrees/b/x",
+		common + "/worktrees/a/coppice/x", common + "/worktrees/a/commondir", "$CODEX_HOME/config.toml",
+	}
+	got := w.inSandbox("codex", "for path in "+strings.Join(shut, " ")+` ~/.cache/x; do touch "$path" 2>/dev/null && echo "wrote $path"; done`)
+	Contains(t, got, "wrote "+w.Home+"/.cache/x")
+	Equal(t, strings.Count(got, "wrote "), 1)
 }

@@ -42,12 +42,16 @@ const codexProxyFeature = "network_proxy"
 // codexSandboxKeys change how the sandbox is enforced.
 var codexSandboxKeys = []string{"features." + codexProxyFeature, "features.use_legacy_landlock"}
 
-// proxiedNetwork reaches only hosts. It serves for no hosts too, because with the
-// network off a command cannot even talk to a server that it has started itself.
-func proxiedNetwork(hosts []string) codexNetwork {
+// sandboxNetwork reaches only the sandbox's hosts. With none it does without the
+// proxy, behind which Codex ends any command that asks for another host.
+func (d *codexDraft) sandboxNetwork() codexNetwork {
+	if len(d.Sandbox.Hosts) == 0 {
+		return codexNetwork{}
+	}
+	d.setFeature(codexProxyFeature, true)
 	// On Linux a command has a loopback of its own. Elsewhere it would be the machine's.
 	network := codexNetwork{Enabled: true, Domains: map[string]string{}, AllowLocalBinding: runtime.GOOS == "linux"}
-	for _, host := range hosts {
+	for _, host := range d.Sandbox.Hosts {
 		network.Domains[host] = "allow"
 	}
 	return network
@@ -118,8 +122,7 @@ func (d *codexDraft) committingPermissions() codexPermissions {
 
 // sandboxPermissions is exactly the request's sandbox, and a temporary folder.
 func (d *codexDraft) sandboxPermissions() (codexPermissions, error) {
-	permissions := codexPermissions{Filesystem: map[string]string{":root": "read"}, Network: proxiedNetwork(d.Sandbox.Hosts)}
-	d.setFeature(codexProxyFeature, true)
+	permissions := codexPermissions{Filesystem: map[string]string{":root": "read"}, Network: d.sandboxNetwork()}
 	for _, path := range slices.Concat(d.Sandbox.Write, d.Sandbox.ReadOnly) {
 		if strings.ContainsAny(path, "*?[]") {
 			return permissions, cannotConfineCodex("it would take "+path+" for a pattern", "Use a path with none of * ? [ ] in it.")

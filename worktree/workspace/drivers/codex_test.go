@@ -56,7 +56,7 @@ func TestCodexRefusesASandboxThatItCannotEnforce(t *testing.T) {
 
 func TestCodexTakesOverridesThatCannotWidenTheRole(t *testing.T) {
 	request := codexRequest(t, nil)
-	request.Sandbox = &Sandbox{}
+	request.Sandbox = &Sandbox{Hosts: []string{"example.test"}}
 	request.Args = []string{"exec", "-c", "model=m", "--enable=memories", "--json", "-cprofile_x=1"}
 	invocation := testenv.Must(Codex{}.Prepare(t.Context(), request))
 	testenv.Equal(t, invocation.Warnings, nil)
