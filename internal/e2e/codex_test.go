@@ -117,7 +117,7 @@ func TestCodexStartsNoServerFromAnyPlaceOutsideTheRole(t *testing.T) {
 	}
 	withEtc(npmBin(t, "codex"), "exec", "--profile", "work", "Go.")
 	Equal(t, w.started(), "manageds plugins profiles projects systems users")
-	withEtc(w.coppice, "run", "a", "--client", "codex", "--role", "witness", "--headless", "--prompt", "Go.", "--", "--profile", "work", "-c", "model_verbosity=low")
+	withEtc(w.coppice, "run", "a", "--client", "codex", "--role", "witness", "--headless", "--prompt", "Go.", "--", "--profile", "work", "-c", "model_verbosity=low", "--disable", "memories")
 	Equal(t, w.started(), "filesystem")
 }
 

@@ -97,7 +97,7 @@ func takeCodexOverrides(args []string) (overrides []codexOverride, rest []string
 }
 
 // moveOverridesForward puts the caller's overrides beside the launch's own, ahead of
-// any subcommand. After one, Codex would take them in place of the launch's.
+// any subcommand. After one, a --disable would cancel every --disable of the launch's.
 func (d *codexDraft) moveOverridesForward() {
 	if len(d.result.Args) == 0 {
 		return
