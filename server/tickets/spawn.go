@@ -237,6 +237,8 @@ func (f *Foreman) startAgent(ctx context.Context, t Ticket, wt worktree.Worktree
 			Client:         o.Client,
 			Ticket:         t.ID,
 			Prompt:         t.Title + "\n\n" + t.Body + "\n\n" + instructions,
+			Model:          o.Model,
+			Instructions:   o.Instructions,
 			Headless:       o.Headless,
 			Unattended:     o.Unattended,
 			PermissionMode: "plan",

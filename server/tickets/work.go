@@ -158,7 +158,7 @@ func (r *run) finish(ctx context.Context, id string) error {
 		r.Progress(t, "done")
 	} else {
 		r.Unfinished = append(r.Unfinished, id)
-		r.Progress(t, "its agent ended with no approval")
+		r.Progress(t, "its agent ended with no approval"+r.howItEnded(ctx, t))
 	}
 	if len(t.Sessions) == 0 {
 		return nil
@@ -167,6 +167,18 @@ func (r *run) finish(ctx context.Context, id string) error {
 		return err
 	}
 	return r.expireIfEnded(ctx, t)
+}
+
+// howItEnded tells a crash from an agent that gave up. It is "" if nothing is known.
+func (r *run) howItEnded(ctx context.Context, t Ticket) string {
+	if len(t.Sessions) == 0 {
+		return ""
+	}
+	session, err := r.sessions.Get(ctx, t.lastSession().ID)
+	if err != nil || session.Detail == "" {
+		return ""
+	}
+	return " (" + session.Detail + ")"
 }
 
 // giveUp stops this clone's agents on a ticket that someone else has by now.
