@@ -20,7 +20,15 @@ import (
 type call struct {
 	tool, input string
 	before      func()
+	// status, if set, is the HTTP error that the request gets in place of a turn.
+	status int
 }
+
+// Each turn reports this usage.
+const (
+	inputPerTurn  = 100
+	outputPerTurn = 10
+)
 
 // subagentMark, in its first message, tells a subagent's conversation.
 const subagentMark = "SUBAGENT_MARK"
@@ -51,6 +59,22 @@ func (m *model) script(calls ...call) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.scripts, m.requests = map[bool][]call{false: calls}, map[bool][]gjson.Result{}
+}
+
+// then adds to the script, and keeps the requests so far.
+func (m *model) then(calls ...call) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.scripts[false] = append(m.scripts[false], calls...)
+}
+
+// lastRequest returns the whole conversation, as the model last got it.
+func (m *model) lastRequest() string {
+	seen := m.seen(false)
+	if len(seen) == 0 {
+		return ""
+	}
+	return seen[len(seen)-1].Raw
 }
 
 func (m *model) scriptSubagent(calls ...call) {
@@ -122,29 +146,37 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c.before != nil {
 		c.before()
 	}
+	if c.status != 0 {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(c.status)
+		fmt.Fprintf(w, `{"type":"error","error":{"code":%d,"type":"scripted_error","message":"SCRIPTED_FAILURE"}}`, c.status)
+		return
+	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	event := func(kind, members string) { fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, members) }
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/responses"): // Codex
 		event("response.output_item.done", `,"item":`+codexItem(c, turn))
-		event("response.completed", `,"response":{"id":"r"}`)
+		usage := fmt.Sprintf(`{"input_tokens":%d,"output_tokens":%d,"total_tokens":%d}`, inputPerTurn, outputPerTurn, inputPerTurn+outputPerTurn)
+		event("response.completed", `,"response":{"id":"r","usage":`+usage+`}`)
 	case strings.Contains(r.URL.Path, "GenerateContent"): // Gemini
 		part := `{"text":"DONE"}`
 		if c.tool != "" {
 			part = fmt.Sprintf(`{"functionCall":{"name":%q,"args":%s}}`, c.tool, c.input)
 		}
-		fmt.Fprintf(w, `data: {"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}]}`+"\n\n", part)
+		usage := fmt.Sprintf(`{"promptTokenCount":%d,"candidatesTokenCount":%d}`, inputPerTurn, outputPerTurn)
+		fmt.Fprintf(w, `data: {"candidates":[{"content":{"role":"model","parts":[%s]},"finishReason":"STOP"}],"usageMetadata":%s}`+"\n\n", part, usage)
 	default:
 		block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"DONE"}`, "end_turn"
 		if c.tool != "" {
 			block = fmt.Sprintf(`{"type":"tool_use","id":"toolu_%d","name":%q,"input":{}}`, turn, c.tool)
 			delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%s}`, jsonc.Marshal(c.input)), "tool_use"
 		}
-		event("message_start", fmt.Sprintf(`,"message":{"id":"msg_%d","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`, turn))
+		event("message_start", fmt.Sprintf(`,"message":{"id":"msg_%d","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":%d,"output_tokens":1}}`, turn, inputPerTurn))
 		event("content_block_start", `,"index":0,"content_block":`+block)
 		event("content_block_delta", `,"index":0,"delta":`+delta)
 		event("content_block_stop", `,"index":0`)
-		event("message_delta", `,"delta":{"stop_reason":"`+stop+`"},"usage":{"output_tokens":1}`)
+		event("message_delta", fmt.Sprintf(`,"delta":{"stop_reason":%q},"usage":{"output_tokens":%d}`, stop, outputPerTurn))
 		event("message_stop", "")
 	}
 }
