@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"syscall"
 	"time"
@@ -119,7 +120,8 @@ func (a *liveAgent) history() string {
 	var lines []string
 	for event, err := range a.manager.Events(context.Background(), &sessions.EventOptions{Session: a.id}) {
 		Check(a.w.T, err)
-		lines = append(lines, strings.Join([]string{event.Time.Format("05.000"), string(event.Kind), string(event.Activity), event.Detail}, " "))
+		usage := fmt.Sprintf("%d in, %d out, $%g", event.Usage.InputTokens, event.Usage.OutputTokens, event.Usage.Cost())
+		lines = append(lines, fmt.Sprintf("%s %s %s %q (%s)", event.Time.Format("05.000"), event.Kind, event.Activity, event.Detail, usage))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -114,7 +114,7 @@ func (k *keeper) load() (err error) {
 	if err != nil {
 		return err
 	}
-	k.output = &output{log: log}
+	k.output = &output{log: log, holding: k.plan.HasWatcher}
 	return k.loadQueue()
 }
 
@@ -209,6 +209,9 @@ func (k *keeper) isUnsettled() bool {
 func (k *keeper) look() {
 	k.lookedAt = time.Now()
 	k.observe()
+	if k.silent && time.Since(k.began) > startPatience {
+		k.output.stopHolding()
+	}
 	k.deliver()
 	k.publish(k.current())
 	k.respondToSenders()
@@ -230,6 +233,7 @@ func (k *keeper) forward(sig syscall.Signal) {
 
 // finish records the end, and returns the keeper's own result.
 func (k *keeper) finish(ended syscall.WaitStatus) error {
+	k.output.stopHolding()
 	k.failWaitingSenders()
 	k.publish(k.final(ended))
 	k.respondToSenders()

@@ -19,6 +19,8 @@ const (
 	longestRecord = 16 << 20
 	// tailSize is how much of the last output is kept, to tell why a client ended.
 	tailSize = 2 << 10
+	// longestHeld is many screens full.
+	longestHeld = 1 << 20
 )
 
 // output is where all that a client says goes. It is safe for concurrent use.
@@ -30,6 +32,10 @@ type output struct {
 	inWindow bool
 	// narrated is set once the driver has written to the log.
 	narrated bool
+	// holding is set while an interface's text is kept back in held, in case the
+	// driver is about to write something better.
+	holding bool
+	held    []byte
 	// said and complained are the ends of the client's output and of its errors.
 	said, complained []byte
 	// midLine means that the log's last line has no end yet.
@@ -64,6 +70,7 @@ func (o *output) narrate(line string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.narrated = true
+	o.held = nil
 	if o.midLine {
 		line = "\n" + line
 	}
@@ -72,13 +79,26 @@ func (o *output) narrate(line string) {
 
 // fromTerminal takes the text of a terminal. An interface draws the same words
 // over and over, so that is logged only until the driver has something better.
-func (o *output) fromTerminal(text []byte) {
+func (o *output) fromTerminal(text []byte, isInterface bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.said = keepTail(o.said, text)
-	if !o.narrated {
+	switch {
+	case o.narrated:
+	case !o.holding || !isInterface && o.held == nil:
 		o.write(text)
+	case len(o.held) < longestHeld:
+		o.held = append(o.held, text...)
 	}
+}
+
+// stopHolding is for a program of which the driver will have nothing to tell.
+func (o *output) stopHolding() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.holding = false
+	o.write(o.held)
+	o.held = nil
 }
 
 // logLastScreen keeps what an interface showed as it failed.

@@ -106,9 +106,10 @@ func (t *terminal) copyOutput(master io.Reader) {
 		_, _ = os.Stdout.Write(buffer[:n]) // Without a window there is still the log.
 		t.mu.Lock()
 		text := t.shown.Text(buffer[:n])
+		isInterface := t.shown.FullScreen || t.shown.TakesPastes
 		t.lastOutput = time.Now()
 		t.mu.Unlock()
-		t.output.fromTerminal(text)
+		t.output.fromTerminal(text, isInterface)
 		t.stir()
 		if err != nil {
 			return

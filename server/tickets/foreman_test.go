@@ -72,7 +72,7 @@ func TestTheArchitectSpawnsAWorkerWithItsTicket(t *testing.T) {
 	srv := server.New("test")
 	tickets.AddArchitectTools(srv, f.Foreman, nil)
 	c := mcptest.Connect(t, srv)
-	Equal(t, strings.Join(c.Names(), " "), "createTicket deleteTicket getSessionStatus listTickets moveTicket readTicket searchTickets spawnSession updateTicket")
+	Equal(t, strings.Join(c.Names(), " "), "createTicket deleteTicket getSessionStatus listTickets moveTicket readTicket searchTickets sendMessage spawnSession updateTicket")
 	id := c.Call("createTicket", `{"title": "-Fix it", "body": "old"}`).Get("data.id").Str
 	byID := fmt.Sprintf(`{"id": %q}`, id)
 	c.Call("updateTicket", fmt.Sprintf(`{"id": %q, "body": "it's $(slow);"}`, id))

@@ -3,6 +3,7 @@ package drivers
 import (
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -22,6 +23,8 @@ type claudeHistory struct {
 	tokens        map[string]Usage
 	input, output int64
 	costs         map[string]*claudeCost
+	// spentAt is when tokens were last spent, and pricedAt when a cost last came.
+	spentAt, pricedAt time.Time
 }
 
 // claudeCost is one conversation's. The client's figure includes earlier runs, as
@@ -84,6 +87,9 @@ func (h *claudeHistory) count(line gjson.Result) {
 	h.input += usage.InputTokens - h.tokens[id].InputTokens
 	h.output += usage.OutputTokens - h.tokens[id].OutputTokens
 	h.tokens[id] = usage
+	if at := line.Get("timestamp").Time(); usage.InputTokens > 0 && at.After(h.spentAt) {
+		h.spentAt = at
+	}
 }
 
 func (h *claudeHistory) setCost(conversation string, total gjson.Result) {
@@ -91,6 +97,7 @@ func (h *claudeHistory) setCost(conversation string, total gjson.Result) {
 	if cost != nil && total.Exists() {
 		cost.total = max(cost.total, total.Float())
 		cost.known = true
+		h.pricedAt = time.Now()
 	}
 }
 
@@ -101,8 +108,8 @@ func (h *claudeHistory) usage() Usage {
 			usage.CostUSD = new(usage.Cost() + max(cost.total-cost.earlier, 0))
 		}
 	}
-	if usage.CostUSD == nil && h.input > 0 {
-		usage.Missing = "the cost of a run that had not reported it"
+	if h.spentAt.After(h.pricedAt) {
+		usage.Missing = "the cost of the last requests, which the client has not reported"
 	}
 	return usage
 }

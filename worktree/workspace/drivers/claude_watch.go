@@ -129,6 +129,9 @@ func (w *claudeWatch) startConversation(conversation string, payload gjson.Resul
 func (w *claudeWatch) startTurn(prompt string) {
 	w.Console.Heard(prompt)
 	w.noteReceipt(prompt)
+	if slices.Contains(w.Argv, streamFlag) {
+		w.narrator.prompt(prompt) // The stream leaves prompts out.
+	}
 	w.turn.stopped = false
 	w.turn.background = ""
 	if w.activity == Working || w.activity == Waiting && w.turn.wasBusy {
