@@ -7,12 +7,14 @@ import (
 	"testing"
 
 	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/worktree/workspace"
 )
 
 // The example runs in a scratch project, and the go command in the checkout.
 var checkout, goEnv = Must(os.Getwd()), os.Environ()
 
 func TestMain(m *testing.M) {
+	workspace.ServeHelper(os.Exit) // The examples' agents are watched by this program.
 	defer EnterProject()()
 	m.Run()
 }

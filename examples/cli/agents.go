@@ -56,6 +56,8 @@ func (a *app) runAgent() *cobra.Command {
 	flags.StringVar((*string)(&opts.Mode), "mode", "", "override the role's servers: full, minimal or none")
 	flags.StringVar(&opts.Client, "client", "", "claude, codex, gemini or opencode (default claude)")
 	flags.StringVar(&opts.Prompt, "prompt", "", "the first message")
+	flags.StringVar(&opts.Model, "model", "", "the model, by the client's name for it")
+	flags.StringVar(&opts.Instructions, "instructions", "", "text to add to the client's own instructions")
 	flags.BoolVar(&opts.Headless, "headless", false, "run without the terminal interface")
 	flags.BoolVar(&opts.Unattended, "unattended", false, "never ask: allow edits in the worktree, the role's servers and the allowed commands")
 	flags.StringVar((*string)(&opts.ConfigDir), "config-dir", "", "give Claude Code a config directory per agent or per role")

@@ -90,7 +90,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 
 	failure := server.Failure(err)
-	stdoutIsProtocol := cmd.Name() == "mcp"
+	stdoutIsProtocol := cmd.Name() == "mcp" || cmd.Name() == "events"
 	if a.json && !stdoutIsProtocol {
 		_ = json.NewEncoder(a.stdout).Encode(failure)
 	} else {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
-	"github.com/coppice/coppice/worktree"
 )
 
 // sessionAction is what a command does to one session. The rest are the
@@ -62,12 +61,7 @@ func (a *app) start() *cobra.Command {
 	cmd := a.command("start BRANCH", "Start an agent with no ticket, and print its session's id", cobra.ExactArgs(1),
 		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
 			opts.Env = variables(env)
-			wt, err := a.project.Ensure(ctx, args[0], &worktree.CreateOptions{})
-			if err != nil {
-				return err
-			}
-			a.warn(wt.Warnings...)
-			session, err := foreman.Sessions().Spawn(ctx, wt.Worktree, &opts)
+			session, err := foreman.Sessions().Start(ctx, args[0], &opts)
 			if err != nil {
 				return err
 			}

@@ -178,6 +178,7 @@ func TestAKilledClaudeResumesWithItsConversationRoleAndUsage(t *testing.T) {
 	w := newWorld(t)
 	opts := inWindow("Remember the number 417.")
 	opts.Role = "witness"
+	opts.ConfigDir = workspace.PerAgent
 	opts.Model = "claude-haiku-4-5"
 	opts.Instructions = "Speak only of badgers."
 	a := w.startAgent(opts)

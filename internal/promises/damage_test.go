@@ -74,8 +74,8 @@ func TestADamagedFileCostsOnlyItselfIsReportedAndWidensNothing(t *testing.T) {
 	p := newBusyProject(t)
 	files := p.storedFiles()
 	Equal(t, strings.Join(slices.Sorted(maps.Keys(files)), " "), "address.json agents entry.json fetch.json grants.json jobs "+
-		"launches/agent.json launches/environment.json launches/owner.json launches/policy.json leases origin.json policy.json "+
-		"provisioned.json record.json sessions slot.json tickets trust")
+		"launches/agent.json launches/environment.json launches/keeper.json launches/owner.json launches/policy.json leases "+
+		"options.json origin.json policy.json provisioned.json record.json sessions slot.json status.json tickets trust")
 	whole := map[string]string{}
 	for kind, path := range files {
 		whole[kind] = p.Read(path)

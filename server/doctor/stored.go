@@ -17,6 +17,7 @@ var storedFiles = []string{
 	"coppice/jobs/*.damaged",
 	"coppice/pool/ready/*/slot.json",
 	"coppice/sessions/*.json",
+	"coppice/sessions/*/*.json",
 	"coppice/tickets/*.json",
 	"coppice/trash/*/entry.json",
 	"coppice/worktree/*.json",

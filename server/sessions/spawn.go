@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/agents"
@@ -51,9 +52,42 @@ func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOp
 	return m.run(ctx, wt, o, nil)
 }
 
+// Start is [Manager.Spawn] in a branch's worktree, which it makes if there is none.
+// A failure takes back a worktree that it made.
+func (m *Manager) Start(ctx context.Context, branch string, opts *SpawnOptions) (Session, error) {
+	o := *cmp.Or(opts, &SpawnOptions{})
+	if err := o.check(); err != nil {
+		return Session{}, err
+	}
+	// One that exists gets its role from Spawn, which can give the former one back.
+	var create worktree.CreateOptions
+	if _, err := m.project.Find(ctx, branch); errors.Is(err, worktree.ErrNotFound) {
+		create.Role = o.Role
+	}
+	wt, err := m.project.Ensure(ctx, branch, &create)
+	if err != nil {
+		return Session{}, err
+	}
+	session, err := m.Spawn(ctx, wt.Worktree, &o)
+	if err != nil && !wt.Existed {
+		return Session{}, fault.Join(err, m.removeNew(context.WithoutCancel(ctx), wt))
+	}
+	session.Warnings = slices.Concat(wt.Warnings, session.Warnings)
+	return session, err
+}
+
+// removeNew leaves a worktree in which a hook or another agent has done something meanwhile.
+func (m *Manager) removeNew(ctx context.Context, wt worktree.Created) error {
+	_, err := m.project.Remove(ctx, wt.Path, &worktree.RemoveOptions{DeleteBranch: wt.NewBranch})
+	if errors.Is(err, worktree.ErrDirty) || errors.Is(err, worktree.ErrUnmerged) || errors.Is(err, worktree.ErrInUse) {
+		return nil
+	}
+	return err
+}
+
 func (o SpawnOptions) check() error {
 	switch {
-	case plainName(o.ID) != o.ID:
+	case o.ID != "" && plainName(o.ID) != o.ID:
 		return fault.Hint(fault.Errorf(ErrCannotStart, "%q is not fit for a session's id", o.ID), "Use letters, digits and hyphens.")
 	case o.Name != "" && plainName(o.Name) != o.Name:
 		return fault.Hint(fault.Errorf(ErrCannotStart, "%q is not fit for a session's name", o.Name), "Use up to 60 letters, digits and hyphens.")

@@ -3,6 +3,7 @@ package drivers
 import (
 	"cmp"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"runtime"
 
@@ -38,11 +39,43 @@ func (d *claudeDraft) copyConfigDir() error {
 	if err := linkEntries(users, private, ".claude.json", "backups"); err != nil {
 		return err
 	}
+	if err := d.keepConversations(private); err != nil {
+		return err
+	}
 	usersState, err := jsonc.Read(d.userFile())
 	if err != nil {
 		return err
 	}
 	return state.WriteFile(filepath.Join(private, ".claude.json"), d.filterState(usersState))
+}
+
+// conversationsHome returns the folder whose "projects" holds the conversations
+// that a launch will see.
+func conversationsHome(request Request) string {
+	users := claudeDir(request.Env)
+	if request.ConfigDir == "" || request.KeepDir == "" {
+		return users
+	}
+	for _, dir := range []string{filepath.Join(request.ConfigDir, "claude"), users} {
+		if state.Exists(filepath.Join(dir, "projects")) {
+			return dir
+		}
+	}
+	return filepath.Join(request.KeepDir, "claude")
+}
+
+// keepConversations is for a user who has had none, and so no folder to link to.
+// They would go with the private directory, and could not be resumed.
+func (d *claudeDraft) keepConversations(private string) error {
+	link := filepath.Join(private, "projects")
+	if d.KeepDir == "" || state.Exists(link) {
+		return nil
+	}
+	kept := filepath.Join(conversationsHome(d.Request), "projects")
+	if err := os.MkdirAll(kept, 0o700); err != nil {
+		return err
+	}
+	return linkEntries(filepath.Dir(kept), private)
 }
 
 // claudeLoginVariables each give the client a login that needs no Keychain entry,

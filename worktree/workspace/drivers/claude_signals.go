@@ -97,7 +97,7 @@ func (d *claudeDraft) askForStream() {
 
 // CanResume implements [Resumer].
 func (Claude) CanResume(request Request) (found bool) {
-	transcript := recordFile{path: findTranscript(claudeDir(request.Env), request.Resume)}
+	transcript := recordFile{path: findTranscript(conversationsHome(request), request.Resume)}
 	transcript.readNew(func(line gjson.Result) { found = found || line.Get("type").Str == "user" })
 	return found
 }
