@@ -19,6 +19,7 @@ import (
 // for servers and tools go in OPENCODE_CONFIG_CONTENT, which outranks every
 // file of the user's. Each server inherits that variable, so it holds no
 // definitions. An agent with a role also gets a plugin, which runs the gate.
+// One that is watched gets others, which report what it does and steer it.
 type OpenCode struct{}
 
 // Client implements [Driver].
@@ -27,6 +28,9 @@ func (OpenCode) Client() mcpcfg.Client { return mcpcfg.OpenCode() }
 // Prepare implements [Driver].
 func (o OpenCode) Prepare(_ context.Context, request Request) (Invocation, error) {
 	d := newDraft(o.Client(), request)
+	if err := o.chooseOptions(d); err != nil {
+		return Invocation{}, err
+	}
 	customConfig, err := o.readCustomConfig(d)
 	if err != nil {
 		return Invocation{}, err
@@ -47,19 +51,17 @@ func (o OpenCode) Prepare(_ context.Context, request Request) (Invocation, error
 	if err := o.addPlugin(d, &switches); err != nil {
 		return Invocation{}, err
 	}
+	if err := o.addSignals(d, &switches); err != nil {
+		return Invocation{}, err
+	}
+	if err := o.addInstructions(d, &switches); err != nil {
+		return Invocation{}, err
+	}
 	if err := o.setContent(d, switches); err != nil {
 		return Invocation{}, err
 	}
-
-	callerAskedToRun := slices.Contains(optionsOf(d.Args), "run")
-	if d.Headless && !callerAskedToRun {
-		d.addArgs("run")
-	}
-	d.addArgs(d.Args...)
-	if d.Prompt != "" && (d.Headless || callerAskedToRun) {
-		d.addArgs("--", d.Prompt)
-	} else if d.Prompt != "" {
-		d.addArgs("--prompt=" + d.Prompt)
+	if err := o.addArgsAndPrompt(d); err != nil {
+		return Invocation{}, err
 	}
 	return d.result, nil
 }

@@ -3,7 +3,6 @@ package drivers
 import (
 	_ "embed" // for the plugin's source
 	"encoding/json"
-	"net/url"
 	"strings"
 
 	"github.com/coppice/coppice/internal/jsonc"
@@ -27,12 +26,11 @@ type openCodeRole struct {
 }
 
 // addPlugin writes the plugin for an agent that has a role, and has it loaded.
-func (OpenCode) addPlugin(d *draft, switches *jsonc.Additions) error {
+func (o OpenCode) addPlugin(d *draft, switches *jsonc.Additions) error {
 	if d.Gate == nil {
 		return nil
 	}
-	pure := strings.ToLower(d.userEnv().Get("OPENCODE_PURE"))
-	if pure == "1" || pure == "true" || hasFlag(d.Args, "--pure") {
+	if !o.loadsPlugins(d) {
 		d.warnf("opencode loads no plugins with --pure or OPENCODE_PURE, so the gate does not run: " +
 			"your permissions and your organization's servers can outrank the role")
 		return nil
@@ -51,7 +49,11 @@ func (OpenCode) addPlugin(d *draft, switches *jsonc.Additions) error {
 	if err := state.WriteFile(d.privatePath("role.json"), jsonc.Marshal(role)); err != nil {
 		return err
 	}
-	plugin := url.URL{Scheme: "file", Path: d.privatePath("role.js")}
-	jsonc.Add(switches, plugin.String(), "plugin")
-	return state.WriteFile(plugin.Path, openCodePlugin)
+	jsonc.Add(switches, fileURL(d.privatePath("role.js")), "plugin")
+	return state.WriteFile(d.privatePath("role.js"), openCodePlugin)
+}
+
+func (OpenCode) loadsPlugins(d *draft) bool {
+	pure := strings.ToLower(d.userEnv().Get("OPENCODE_PURE"))
+	return pure != "1" && pure != "true" && !hasFlag(d.Args, "--pure")
 }
