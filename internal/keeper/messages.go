@@ -231,7 +231,7 @@ func (k *keeper) scriptIsReady() (bool, error) {
 		return false, nil
 	case saysItIsIdle:
 		return true, nil
-	case state.shown.FullScreen && k.reported == nil && age > keyPatience:
+	case mayBeScript && state.shown.FullScreen && k.reported == nil && age > keyPatience:
 		return false, fault.Errorf(ErrUndeliverable, "the program gives no signal, so the text might answer a dialog")
 	case state.shown.FullScreen:
 		return false, nil

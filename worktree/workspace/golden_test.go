@@ -169,7 +169,9 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 			}
 			// A link into the store of saved settings stands for the file itself.
 			target, _ := os.Readlink(path)
-			if target != "" && !strings.Contains(target, "/coppice/clients/") {
+			linked, _ := os.Stat(path)
+			isSavedFile := strings.Contains(target, "/coppice/clients/") && linked != nil && !linked.IsDir()
+			if target != "" && !isSavedFile {
 				files = append(files, section(path, "link to "+target))
 				return nil
 			}
