@@ -80,7 +80,7 @@ func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreat
 		return err
 	}
 	if c.upstream != "" {
-		r.trackUpstream(ctx, c)
+		r.trackUpstream(ctx, c.Branch, c.upstream, &c.Report)
 	}
 	crash.Point("branch made")
 	return nil
@@ -88,15 +88,15 @@ func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreat
 
 // trackUpstream sets the new branch's upstream. A failure is only a warning, since
 // some agents' sandboxes keep the config locked for as long as a command runs.
-func (r *Repo) trackUpstream(ctx context.Context, c *pendingCreate) {
-	section := "branch." + c.Branch
-	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", c.upstream)
+func (r *Repo) trackUpstream(ctx context.Context, branch, remote string, report *Report) {
+	section := "branch." + branch
+	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", remote)
 	if err == nil {
-		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+c.Branch)
+		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+branch)
 	}
 	if err != nil {
-		command := shell.Join("git", "branch", "--set-upstream-to", c.upstream+"/"+c.Branch, c.Branch)
-		c.warnf("%s tracks nothing yet; run `%s` later: %v", c.Branch, command, err)
+		command := shell.Join("git", "branch", "--set-upstream-to", remote+"/"+branch, branch)
+		report.warnf("%s tracks nothing yet; run `%s` later: %v", branch, command, err)
 	}
 }
 

@@ -49,6 +49,12 @@ type MergeOptions struct {
 	// RequireClean refuses a branch whose worktree has unsaved work, which the
 	// merge would leave out. Otherwise that is a warning.
 	RequireClean bool
+	// Commit is what lands, such as one that has been checked or reviewed. Empty means
+	// whatever the branch is at when its turn comes.
+	Commit string
+	// Remote lands the work on that remote's target: it is fetched first, and the
+	// result is pushed, never by force. The local target follows if it can.
+	Remote string
 }
 
 // Merged is the outcome of a merge.
@@ -132,6 +138,9 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, "+
 				"merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
 		}
+		if m.opts.Remote != "" && !m.opts.Preview {
+			return r.landOnRemote(ctx, m, result)
+		}
 		return nil
 	}
 	if m.opts.Preview {
@@ -142,7 +151,11 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	if err := r.runPreMerge(ctx, m, result); err != nil {
 		return err
 	}
-	if err := r.advanceTarget(ctx, m, result); err != nil {
+	land := r.advanceTarget
+	if m.opts.Remote != "" {
+		land = r.landOnRemote
+	}
+	if err := land(ctx, m, result); err != nil {
 		return err
 	}
 	m.Commit = result
@@ -172,13 +185,9 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 	if err != nil {
 		return err
 	}
-	for _, branch := range []string{m.Branch, m.Target} {
-		if known.local(branch) == "" {
-			return fault.Hint(fault.Errorf(ErrNotFound, "there is no local branch %s", branch), "Check the name, or create the branch.")
-		}
-	}
-	if m.Branch == m.Target {
-		return fault.Errorf(ErrInvalid, "%s cannot be merged into itself", m.Branch)
+	tip, err := r.findMergeEnds(ctx, m, known)
+	if err != nil {
+		return err
 	}
 
 	i := slices.IndexFunc(snap.all, func(wt Worktree) bool { return wt.Branch == m.Branch })
@@ -190,15 +199,40 @@ func (r *Repo) planMerge(ctx context.Context, m *pendingMerge) error {
 	} else {
 		m.source = Worktree{Branch: m.Branch, Record: Record{Untrusted: known.isPull(m.Branch)}}
 	}
-	m.source.Commit = known.local(m.Branch)
-	m.Commit = known.local(m.Target)
-	m.config = known.config
+	m.source.Commit = tip
 	m.targetDir = snap.checkoutOf(m.Target).Path
 	if err := r.warnOfCarriedBase(ctx, m); err != nil {
 		return err
 	}
 	m.source.Base = m.Target // The host's steps see the target as the base.
 	return nil
+}
+
+// findMergeEnds sets m.Commit to where the target is, and returns the commit to land.
+func (r *Repo) findMergeEnds(ctx context.Context, m *pendingMerge, known refs) (tip string, err error) {
+	m.config = known.config
+	m.Commit = known.local(m.Target)
+	tip = known.local(m.Branch)
+	if m.opts.Commit != "" {
+		tip, err = r.mustBeCommit(ctx, m.opts.Commit)
+	}
+	if err == nil && m.opts.Remote != "" {
+		err = r.aimAtRemote(ctx, m)
+	}
+	missing := func(branch string) error {
+		return fault.Hint(fault.Errorf(ErrNotFound, "there is no local branch %s", branch), "Check the name, or create the branch.")
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case tip == "":
+		return "", missing(m.Branch)
+	case m.Commit == "":
+		return "", missing(m.Target)
+	case m.Branch == m.Target:
+		return "", fault.Errorf(ErrInvalid, "%s cannot be merged into itself", m.Branch)
+	}
+	return tip, nil
 }
 
 // warnOfCarriedBase warns if the branch was made from another base than the
@@ -262,6 +296,9 @@ func (r *Repo) mergeTarget(ctx context.Context, m *pendingMerge) (string, error)
 // checkWorkLeftOut looks for unsaved work in the branch's worktree, which the
 // merge would leave out. That is a warning, or with RequireClean a refusal.
 func (r *Repo) checkWorkLeftOut(ctx context.Context, m *pendingMerge) error {
+	if m.opts.Commit != "" && !m.opts.RequireClean {
+		return nil // The caller has said just what should land.
+	}
 	unsaved, err := r.inspect(ctx, m.source)
 	if err != nil {
 		return err

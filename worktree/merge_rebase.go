@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -32,6 +33,11 @@ func (r *Repo) rebaseCommits(ctx context.Context, m *pendingMerge, canFastForwar
 	by := r.configuredCommitter(ctx)
 	for _, original := range commits {
 		tree, err := r.cherryPickTree(ctx, m, headTree, original)
+		if errors.Is(err, ErrConflict) && hasMerges {
+			// A merge on the branch may have resolved it, and a copy would lose that.
+			m.warnf("%s lands as one commit, since its own conflict with %s one by one", m.Branch, m.Target)
+			return r.makeSquashCommit(ctx, m)
+		}
 		if err != nil {
 			return "", err
 		}

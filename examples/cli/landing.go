@@ -28,6 +28,7 @@ func (a *app) merge() *cobra.Command {
 	flags.StringVar(&opts.Target, "into", "", "the `branch` to advance (default the base)")
 	flags.StringVar((*string)(&opts.Strategy), "strategy", "merge", "merge, squash or rebase")
 	flags.StringVarP(&opts.Message, "message", "m", "", "the message of a merge or squash commit")
+	flags.StringVar(&opts.Remote, "remote", "", "land on this `remote`'s branch: fetch, check and push")
 	flags.BoolVar(&opts.Preview, "dry-run", false, "only look for conflicts")
 	cmd.ValidArgsFunction = a.offerFirst(allBranches)
 	return cmd

@@ -117,7 +117,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 	addHelpSection(root, "Worktrees:",
 		a.status(), a.list(), a.create(), a.switchTo(), a.remove(),
-		a.restore(), a.merge(), a.prune(), a.trash(), a.pool())
+		a.restore(), a.update(), a.diff(), a.push(), a.unpushed(),
+		a.merge(), a.prune(), a.trash(), a.pool())
 	addHelpSection(root, "Agents:",
 		a.runAgent(), a.doctor(), a.roles(), a.mcp(), a.gate(),
 		a.gateway(), a.grant(), a.revoke(), a.request(), a.grants())
