@@ -15,6 +15,9 @@ const (
 	OnPickup   Event = "on_pickup"
 	OnSubmit   Event = "on_submit"
 	OnApprove  Event = "on_approve"
+	// OnAttention is a ticket that needs a person, and OnDone one that is finished.
+	OnAttention Event = "on_attention"
+	OnDone      Event = "on_done"
 )
 
 // Spec defines an event.
@@ -30,15 +33,17 @@ func Events() map[Event]Spec {
 	return map[Event]Spec{
 		PreCreate: {Vars: worktreeVars(), Veto: true},
 		// A warm hook may run before there is a worktree, so it knows nothing of one.
-		Warm:       {Vars: []string{"path", "repo_root"}},
-		PostCreate: {Vars: worktreeVars()},
-		PreRemove:  {Vars: worktreeVars(), Veto: true},
-		PostRemove: {Vars: worktreeVars()},
-		PreMerge:   {Vars: worktreeVars(), Veto: true},
-		PostMerge:  {Vars: worktreeVars()},
-		OnPickup:   {Vars: ticketVars()},
-		OnSubmit:   {Vars: ticketVars()},
-		OnApprove:  {Vars: append(ticketVars(), "commit_message"), Veto: true},
+		Warm:        {Vars: []string{"path", "repo_root"}},
+		PostCreate:  {Vars: worktreeVars()},
+		PreRemove:   {Vars: worktreeVars(), Veto: true},
+		PostRemove:  {Vars: worktreeVars()},
+		PreMerge:    {Vars: worktreeVars(), Veto: true},
+		PostMerge:   {Vars: worktreeVars()},
+		OnPickup:    {Vars: ticketVars()},
+		OnSubmit:    {Vars: ticketVars()},
+		OnApprove:   {Vars: append(ticketVars(), "commit_message"), Veto: true},
+		OnAttention: {Vars: append(ticketVars(), "ticket_url", "need", "reason")},
+		OnDone:      {Vars: append(ticketVars(), "ticket_url", "commit", "commit_message")},
 	}
 }
 

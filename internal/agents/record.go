@@ -99,12 +99,20 @@ type Background struct {
 	Asks bool
 	// Resume is set for a later run of an agent whose record exists.
 	Resume *Resume
+	// CarryOn is set for an agent that takes up an earlier conversation.
+	CarryOn *CarryOn
+	// BudgetUSD is what this run may cost. Zero means any amount.
+	BudgetUSD float64
 }
 
 // Resume is what a later run of an agent starts from.
 type Resume struct {
 	// Previous is the record of the run before, which has been stopped.
 	Previous Record
+}
+
+// CarryOn is how a run goes on from an earlier one.
+type CarryOn struct {
 	// Conversation is that run's, or "".
 	Conversation string
 	// Prompt is the caller's message for this run, or "".

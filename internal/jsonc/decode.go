@@ -55,6 +55,10 @@ func check(where string, value gjson.Result, t reflect.Type) (problems []error) 
 		if value.Type != gjson.Number || strings.ContainsAny(value.Raw, ".eE") {
 			return mustBe(where, "a whole number")
 		}
+	case reflect.Float64:
+		if value.Type != gjson.Number {
+			return mustBe(where, "a number")
+		}
 	case reflect.Slice:
 		if !value.IsArray() {
 			return mustBe(where, "a list in [ ]")

@@ -51,6 +51,8 @@ type keeper struct {
 	mailbox
 	// stopping means that the host is about to signal the client itself.
 	stopping bool
+	// overBudget means that the keeper has stopped it for its cost.
+	overBudget bool
 	// interrupted means that a headless client was asked to end its turn.
 	interrupted bool
 }
@@ -209,12 +211,27 @@ func (k *keeper) isUnsettled() bool {
 func (k *keeper) look() {
 	k.lookedAt = time.Now()
 	k.observe()
+	k.holdToBudget()
 	if k.silent && time.Since(k.began) > startPatience {
 		k.output.stopHolding()
 	}
 	k.deliver()
 	k.publish(k.current())
 	k.respondToSenders()
+}
+
+// holdToBudget stops a client once, when its cost has reached the budget.
+func (k *keeper) holdToBudget() {
+	cost := k.seen.Usage.Cost()
+	if k.silent && k.reported != nil {
+		cost = k.reported.Usage.Cost()
+	}
+	// A client that is about to end by itself would only lose its result.
+	isBusy := k.current().Activity == drivers.Working && !(k.plan.Headless && k.seen.Result != "")
+	if k.plan.BudgetUSD > 0 && cost >= k.plan.BudgetUSD && isBusy && !k.stopping {
+		k.overBudget = true
+		k.forward(syscall.SIGTERM)
+	}
 }
 
 func (k *keeper) forward(sig syscall.Signal) {

@@ -33,6 +33,8 @@ type Plan struct {
 	Asks       bool   `json:"asks,omitempty"`
 	Prompted   bool   `json:"prompted,omitempty"`
 	Resumed    string `json:"resumed,omitempty"`
+	// BudgetUSD is the cost at which the client is stopped. Zero means none.
+	BudgetUSD float64 `json:"budgetUSD,omitempty"`
 }
 
 var planFormat = state.Format[Plan]{Version: 1, HoldsPaths: true}

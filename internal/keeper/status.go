@@ -110,6 +110,8 @@ func (k *keeper) final(ended syscall.WaitStatus) journal.Status {
 		how = fmt.Sprintf("exited with code %d", ended.ExitStatus())
 	}
 	switch {
+	case k.overBudget:
+		how = "stopped at its budget"
 	case k.stopping:
 		how = "stopped"
 	case status.Activity == drivers.Failed:

@@ -34,6 +34,14 @@ const (
 	ActivityUnknown  = drivers.Unknown
 )
 
+// The kinds of failure. Every agent on one account meets the first two alike.
+const (
+	FailureLogin     = drivers.FailureLogin
+	FailureCredit    = drivers.FailureCredit
+	FailureRateLimit = drivers.FailureRateLimit
+	FailureOther     = drivers.FailureOther
+)
+
 var activities = []Activity{
 	ActivityStarting, ActivityWorking, ActivityWaiting, ActivityIdle, ActivityFailed, ActivityExited, ActivityUnknown,
 }

@@ -2,14 +2,10 @@ package sessions
 
 import (
 	"context"
-	"os"
 
 	"github.com/coppice/coppice/internal/agents"
-	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/keeper"
-	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/usage"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
@@ -24,8 +20,8 @@ import (
 // Inside an agent it is [workspace.ErrInsideAgent], so that no agent decides what
 // it, or another, may do.
 func (m *Manager) Answer(ctx context.Context, id string, answer Answer) error {
-	if err := m.refuseInsideAgent(ctx); err != nil {
-		return err
+	if m.records.IsInsideAgent(ctx, m.project.Options().Env) {
+		return workspace.ErrInsideAgent
 	}
 	record, err := m.find(id)
 	if err != nil {
@@ -63,22 +59,4 @@ func (m *Manager) lastShown(record agents.Record) string {
 		return keeper.QuestionID(record.Mark, 1)
 	}
 	return last.Question
-}
-
-// refuseInsideAgent also looks at this process's ancestors, since a command can
-// easily be run with another environment.
-func (m *Manager) refuseInsideAgent(ctx context.Context) error {
-	isAgent := func(session string) bool { return session != "" && session != proc.SharedSession }
-	env := environ.Or(m.project.Options().Env)
-	if isAgent(env.Get(environ.Session)) || env.Get(environ.Worker, environ.Policy) != "" {
-		return workspace.ErrInsideAgent
-	}
-	for _, tag := range usage.TagsAbove(ctx, os.Getpid()) {
-		// A host's tests may run inside an agent of some other project.
-		record, err := m.records.Get(tag.Session)
-		if isAgent(tag.Session) && err == nil && record.Mark == tag.Mark {
-			return workspace.ErrInsideAgent
-		}
-	}
-	return nil
 }

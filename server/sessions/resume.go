@@ -73,8 +73,39 @@ func (m *Manager) Resume(ctx context.Context, id string, opts *ResumeOptions) (S
 	}
 
 	record.State = agents.Stopped
-	resume := &agents.Resume{Previous: record, Conversation: session.Conversation, Prompt: cmp.Or(opts, &ResumeOptions{}).Prompt}
-	return m.run(ctx, wt, spawnOptions, resume)
+	carryOn := &agents.CarryOn{Conversation: session.Conversation, Prompt: cmp.Or(opts, &ResumeOptions{}).Prompt}
+	return m.run(ctx, wt, spawnOptions, &agents.Resume{Previous: record}, carryOn)
+}
+
+// Succession has a new session take over from one that has ended. Unlike a resume,
+// it has an id, options and usage of its own.
+type Succession struct {
+	// Session is the earlier one. Its conversation and its waiting messages carry over.
+	Session string
+	// Prompt is the next message in that conversation. Where there is none to carry
+	// on, it follows the new session's own prompt.
+	Prompt string
+}
+
+// succeed returns what a successor starts from.
+func (m *Manager) succeed(ctx context.Context, o SpawnOptions) (*agents.CarryOn, error) {
+	carryOn := &agents.CarryOn{Prompt: o.Succeeds.Prompt}
+	_, earlier, err := m.read(ctx, o.Succeeds.Session)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return carryOn, nil // It has been forgotten, or ran in another clone.
+	case err != nil:
+		return nil, err
+	case earlier.Active():
+		return nil, fault.Errorf(ErrRunning, "session %s is running", earlier.ID)
+	}
+	// Each driver checks that the conversation is one of its own client's.
+	carryOn.Conversation = earlier.Conversation
+	waiting, _ := m.journal.Queue(earlier.ID) // A damaged queue has nothing to carry over.
+	for _, message := range waiting {
+		carryOn.Prompt += "\n\n" + message.Text
+	}
+	return carryOn, nil
 }
 
 // worktreeOf finds an agent's worktree whatever its branch now is, or by its branch

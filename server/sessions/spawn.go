@@ -31,6 +31,10 @@ type SpawnOptions struct {
 	// Asks has a headless agent wait for [Manager.Answer] where it would be refused a
 	// tool. An agent with a window always does, unless it is unattended.
 	Asks bool
+	// BudgetUSD stops each run once the cost that its client reports has reached this.
+	BudgetUSD float64
+	// Succeeds, if set, has the agent carry on from an earlier session.
+	Succeeds *Succession `json:"-"`
 }
 
 // Spawn starts an agent in a worktree and returns once it runs. A failure
@@ -49,7 +53,14 @@ func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOp
 		o.Headless = true
 		o.Unattended = !o.Asks
 	}
-	return m.run(ctx, wt, o, nil)
+	if o.Succeeds == nil {
+		return m.run(ctx, wt, o, nil, nil)
+	}
+	carryOn, err := m.succeed(ctx, o)
+	if err != nil {
+		return Session{}, err
+	}
+	return m.run(ctx, wt, o, nil, carryOn)
 }
 
 // Start is [Manager.Spawn] in a branch's worktree, which it makes if there is none.
@@ -100,7 +111,7 @@ func (o SpawnOptions) check() error {
 }
 
 // run starts an agent's first run or, with resume, a later one.
-func (m *Manager) run(ctx context.Context, wt worktree.Worktree, o SpawnOptions, resume *agents.Resume) (Session, error) {
+func (m *Manager) run(ctx context.Context, wt worktree.Worktree, o SpawnOptions, resume *agents.Resume, carryOn *agents.CarryOn) (Session, error) {
 	launcher, err := m.launcher(o.Launcher)
 	if err != nil {
 		return Session{}, err
@@ -122,7 +133,8 @@ func (m *Manager) run(ctx context.Context, wt worktree.Worktree, o SpawnOptions,
 
 	request := agents.Background{
 		ID: o.ID, Launcher: o.Launcher, Name: o.Name, Labels: o.Labels,
-		Watched: watched, Asks: o.Asks, Resume: resume,
+		Watched: watched, Asks: o.Asks, BudgetUSD: o.BudgetUSD,
+		Resume: resume, CarryOn: carryOn,
 	}
 	launch, err := m.project.Command(agents.InBackground(ctx, request), wt, &o.LaunchOptions)
 	if errors.Is(err, agents.ErrTaken) {

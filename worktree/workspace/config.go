@@ -55,12 +55,6 @@ type AgentConfig struct {
 	ConfigDir ConfigDir `json:"config_dir,omitempty"`
 }
 
-// TicketsConfig is how tickets end.
-type TicketsConfig struct {
-	// Merge, if set, makes an approval land the ticket's branch.
-	Merge worktree.Strategy `json:"merge,omitempty"`
-}
-
 // loadConfig takes the settings from the options and the file, and reports every
 // problem with them at once.
 func (p *Project) loadConfig() error {
@@ -177,10 +171,7 @@ func (p *Project) configProblems() []error {
 	if err := c.Agent.ConfigDir.validate(); err != nil {
 		problems = append(problems, fmt.Errorf("agent.config_dir: %w", err))
 	}
-	if err := c.Tickets.Merge.Validate(); err != nil {
-		problems = append(problems, fmt.Errorf("tickets.merge: %w", err))
-	}
-	return problems
+	return append(problems, c.Tickets.problems()...)
 }
 
 func decodeSection[T any](root gjson.Result, name string, target *T) []error {

@@ -134,6 +134,7 @@ func (b *launchBuilder) request(ctx context.Context) (request drivers.Request, e
 		Model:           b.opts.Model,
 		Instructions:    b.opts.Instructions,
 		Asks:            b.background.Asks,
+		BudgetUSD:       b.background.BudgetUSD,
 		Args:            slices.Clone(b.opts.Args),
 		Headless:        b.opts.Headless,
 		Unattended:      b.opts.Unattended,

@@ -13,7 +13,7 @@ const carryOn = "You were stopped, and have been started again. Carry on where y
 
 // addWatching tells the driver how to signal the keeper, and what to resume.
 func (b *launchBuilder) addWatching(request *drivers.Request) (err error) {
-	if b.background.Resume != nil {
+	if b.background.CarryOn != nil {
 		b.chooseConversation(request)
 	}
 	if _, canWatch := b.driver.(drivers.Watcher); canWatch && b.background.Watched {
@@ -25,7 +25,7 @@ func (b *launchBuilder) addWatching(request *drivers.Request) (err error) {
 // chooseConversation carries on the earlier one where the client still has it.
 // Otherwise the agent gets its first prompt again.
 func (b *launchBuilder) chooseConversation(request *drivers.Request) {
-	resume := b.background.Resume
+	resume := b.background.CarryOn
 	request.Resume = resume.Conversation
 	resumer, canResume := b.driver.(drivers.Resumer)
 	if canResume && request.Resume != "" && resumer.CanResume(*request) {
@@ -55,6 +55,7 @@ func (b *launchBuilder) writePlan(request drivers.Request, invocation drivers.In
 		Asks:          request.Asks,
 		Prompted:      request.Prompt != "",
 		Resumed:       request.Resume,
+		BudgetUSD:     request.BudgetUSD,
 	}
 	return plan.Write(b.launch.dir)
 }

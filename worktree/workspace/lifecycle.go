@@ -93,6 +93,8 @@ type HookOptions struct {
 	Vars hooks.Vars
 	// DryRun only renders the commands, and needs no trust.
 	DryRun bool
+	// Env is added to the hooks' environment, as NAME=value.
+	Env []string
 
 	// dir is where the hooks run, if not in the worktree.
 	dir string
@@ -135,7 +137,7 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 	maps.Copy(vars, opts.Vars)
 	runOptions := &hooks.RunOptions{
 		Dir:    cmp.Or(opts.dir, wt.Path),
-		Env:    env,
+		Env:    env.With(opts.Env...),
 		Output: p.opts.HookOutput,
 		DryRun: opts.DryRun,
 	}

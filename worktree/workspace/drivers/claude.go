@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/coppice/coppice/internal/claudesettings"
@@ -230,6 +231,9 @@ func (d *claudeDraft) addModeAndPrompt() {
 	case d.Headless:
 		d.addArgs("--print")
 		d.askForStream()
+		if d.BudgetUSD > 0 {
+			d.addArgs("--max-budget-usd=" + strconv.FormatFloat(d.BudgetUSD, 'f', -1, 64))
+		}
 	default:
 		d.warnOfDialogs()
 	}

@@ -80,6 +80,9 @@ type Request struct {
 	// has a headless client wait for an answer where it would refuse a tool.
 	Model, Instructions string
 	Asks                bool
+	// BudgetUSD, if set, is what this run may cost. The keeper stops a client whose
+	// cost reaches it. One that reports its cost only at its end must stop itself.
+	BudgetUSD float64
 	// Resume is the conversation to carry on. It is set only for a [Resumer] that can.
 	Resume string
 	// Signal is set if the agent will be watched. It is the command for the client's
