@@ -48,12 +48,17 @@ func (g Gemini) Prepare(_ context.Context, request Request) (Invocation, error) 
 	if err := g.writeSettings(d, configDir, sources); err != nil {
 		return Invocation{}, err
 	}
+	if err := g.keepChats(d, configDir); err != nil {
+		return Invocation{}, err
+	}
 	d.result.Env["GEMINI_CLI_HOME"] = home
+	d.result.Headless = d.Headless
 
-	d.addArgs("--skip-trust")
+	d.addArgs(geminiFirstArg)
 	if d.Unattended {
 		d.addArgs("--approval-mode=auto_edit")
 	}
+	g.addOptions(d)
 	d.addArgs(d.Args...)
 	if d.Prompt != "" && d.Headless {
 		d.addArgs("--prompt=" + d.Prompt)
@@ -143,9 +148,12 @@ func (g Gemini) writeSettings(d *draft, configDir string, sources geminiSources)
 		}
 	}
 	settings = append(settings, sources.excludeServers(d)...)
-	if d.Gate != nil {
-		settings = append(settings, sources.turnGateOn(d)...)
+	settings = append(settings, sources.addHooks(d)...)
+	instructions, err := sources.addInstructions(d, configDir)
+	if err != nil {
+		return err
 	}
+	settings = append(settings, instructions...)
 	text, err = settings.ApplyTo(text)
 	if err != nil {
 		return err

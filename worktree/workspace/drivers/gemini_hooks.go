@@ -9,14 +9,20 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/shell"
 )
 
-// turnGateOn adds the gate as a hook. Where the user has turned hooks off, it
-// turns them on for the gate alone.
-func (s geminiSources) turnGateOn(d *draft) (settings jsonc.Additions) {
+// addHooks adds the gate and the keeper's signals. Where the user has turned hooks
+// off, it turns them on for these alone.
+func (s geminiSources) addHooks(d *draft) (settings jsonc.Additions) {
 	const hooksSwitch = "hooksConfig.enabled"
+	systemForbids := s.system.Get(hooksSwitch).Type == gjson.False
 	switch {
-	case s.system.Get(hooksSwitch).Type == gjson.False:
+	case d.Gate == nil && d.Signal == nil:
+		return nil
+	case systemForbids && d.Gate == nil:
+		d.warnf("%s turns hooks off, so little can be seen of what the agent does", s.systemFile)
+	case systemForbids:
 		d.warnf(`%s turns hooks off, so the gate does not run: a tool list with globs holds only with "gateway": true`, s.systemFile)
 	case s.setting(hooksSwitch).Type == gjson.False:
 		jsonc.Set(&settings, true, "hooksConfig", "enabled")
@@ -25,7 +31,33 @@ func (s geminiSources) turnGateOn(d *draft) (settings jsonc.Additions) {
 			jsonc.Add(&settings, name, "hooksConfig", "disabled")
 		}
 	}
-	jsonc.Add(&settings, d.shellHook("^mcp_|mcp_resource"), "hooks", "BeforeTool")
+	if d.Gate != nil {
+		jsonc.Add(&settings, d.shellHook("^mcp_|mcp_resource"), "hooks", "BeforeTool")
+	}
+	if d.Signal != nil {
+		settings = append(settings, geminiSignals(d.Signal)...)
+	}
+	return settings
+}
+
+// geminiSignals has the client tell the keeper what happens, by hooks and by its title.
+func geminiSignals(signal []string) (settings jsonc.Additions) {
+	type command struct {
+		Type    string `json:"type"`
+		Name    string `json:"name"`
+		Command string `json:"command"`
+		// Timeout is in milliseconds.
+		Timeout int `json:"timeout,omitempty"`
+	}
+	hook := command{Type: "command", Name: "coppice", Command: shell.Join(signal...)}
+	for _, event := range []string{"SessionStart", "BeforeAgent", "AfterAgent", "BeforeTool", "AfterTool"} {
+		jsonc.Add(&settings, map[string][]command{"hooks": {hook}}, "hooks", event)
+	}
+	hook.Timeout = answerPatience * 1000 // This one waits while an earlier dialog is open.
+	jsonc.Add(&settings, map[string][]command{"hooks": {hook}}, "hooks", "Notification")
+
+	jsonc.Set(&settings, true, "ui", "dynamicWindowTitle")
+	jsonc.Set(&settings, false, "ui", "hideWindowTitle")
 	return settings
 }
 
