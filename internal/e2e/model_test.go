@@ -22,6 +22,8 @@ type call struct {
 	before      func()
 	// status, if set, is the HTTP error that the request gets in place of a turn.
 	status int
+	// problem is added to that error's message.
+	problem string
 }
 
 // Each turn reports this usage.
@@ -149,7 +151,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c.status != 0 {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(c.status)
-		fmt.Fprintf(w, `{"type":"error","error":{"code":%d,"type":"scripted_error","message":"SCRIPTED_FAILURE"}}`, c.status)
+		fmt.Fprintf(w, `{"type":"error","error":{"code":%d,"type":"scripted_error","message":"SCRIPTED_FAILURE%s"}}`, c.status, c.problem)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
