@@ -2,6 +2,7 @@ package drivers
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type geminiChats struct {
 	began time.Time
 	// exists is set once a message has been read.
 	exists bool
+	// restored is when the client was seen to take up an earlier conversation.
+	restored time.Time
 
 	// main has several files after a resume or a /clear.
 	main []*recordFile
@@ -46,6 +49,13 @@ func (c *geminiChats) follow(path, conversation string) {
 	c.subagentDir = filepath.Join(filepath.Dir(path), filepath.Base(conversation))
 	if !slices.ContainsFunc(c.main, func(file *recordFile) bool { return file.path == path }) {
 		c.main = append(c.main, &recordFile{path: path})
+	}
+}
+
+// followFromEnd passes over what a file holds already.
+func (c *geminiChats) followFromEnd(path string) {
+	if info, err := os.Stat(path); err == nil {
+		c.main = append(c.main, &recordFile{path: path, offset: info.Size()})
 	}
 }
 
@@ -81,6 +91,9 @@ func (w *geminiWatch) readChats() {
 	chats := &w.chats
 	for _, file := range chats.main {
 		file.readNew(func(message gjson.Result) {
+			if message.Get("$set.sessionId").Exists() {
+				chats.restored = time.Now()
+			}
 			if !chats.isFromThisRun(message) {
 				return
 			}

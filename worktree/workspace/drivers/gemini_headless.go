@@ -53,7 +53,7 @@ func (w *geminiWatch) chatHome() string { return filepath.Join(w.configDir, "tmp
 
 // startStream does what the hooks would, in case they do not run.
 func (w *geminiWatch) startStream(conversation string) {
-	w.conversation = cmp.Or(conversation, w.conversation)
+	w.setConversation(conversation)
 	w.turn.begun = true
 	for _, path := range findGeminiChats(w.chatHome(), w.Dir, conversation) {
 		w.chats.follow(path, conversation)
@@ -115,7 +115,7 @@ func (w *geminiWatch) Continue(prompt string) []string {
 	if geminiCanResume(w.chatHome(), w.Dir, w.conversation) {
 		args = append(args, resumeFlag+w.conversation)
 	} else {
-		// It was interrupted before its first reply, and has kept nothing.
+		// Its first turn was interrupted, and it has kept nothing of that.
 		prompt = strings.Join(slices.Concat(firstPrompts, shortPrompts, []string{prompt}), "\n\n")
 	}
 	w.Argv = slices.Concat(w.Argv[:start], args, []string{"--prompt=" + prompt})

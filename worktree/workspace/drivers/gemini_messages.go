@@ -32,7 +32,7 @@ func (w *geminiWatch) Deliver(text string) (bool, error) {
 	switch {
 	case w.Headless, w.activity == Starting:
 		return false, nil
-	case w.activity == Unknown && w.window.title == titleNone, !w.window.everRead:
+	case w.lacksTitle(), !w.window.everRead:
 		return false, fault.Errorf(ErrUnsupported, "the client's title or screen cannot be read, so the text might answer a dialog")
 	case len(w.denials) > 0:
 		return false, nil // They go first.

@@ -117,14 +117,30 @@ func (Gemini) CanResume(request Request) bool {
 	})
 }
 
-// geminiCanResume asks for a reply of the model's, since the client takes a prompt
-// that got none out of the conversation again.
-func geminiCanResume(home, dir, conversation string) (replied bool) {
-	for _, path := range findGeminiChats(home, dir, conversation) {
-		chat := recordFile{path: path}
-		chat.readNew(func(line gjson.Result) { replied = replied || line.Get("type").Str == "gemini" })
-	}
-	return replied
+func geminiCanResume(home, dir, conversation string) bool {
+	return slices.ContainsFunc(findGeminiChats(home, dir, conversation), geminiChatHasReply)
+}
+
+// geminiChatHasReply reports whether a reply of the model's still stands. The client
+// takes back a turn that fails or is interrupted, and cannot resume what is then empty.
+func geminiChatHasReply(path string) bool {
+	var standing []string
+	isReply := map[string]bool{}
+	chat := recordFile{path: path}
+	chat.readNew(func(line gjson.Result) {
+		if first := line.Get("$rewindTo"); first.Exists() {
+			standing = standing[:max(slices.Index(standing, first.Str), 0)]
+		}
+		removed := jsonc.Strings(line.Get("$patch.removeIds"))
+		standing = slices.DeleteFunc(standing, func(id string) bool { return slices.Contains(removed, id) })
+
+		id := line.Get("id").Str
+		if id != "" && !slices.Contains(standing, id) {
+			standing = append(standing, id)
+			isReply[id] = line.Get("type").Str == "gemini"
+		}
+	})
+	return slices.ContainsFunc(standing, func(id string) bool { return isReply[id] })
 }
 
 // findGeminiChats returns the files of a conversation that was held in dir. The

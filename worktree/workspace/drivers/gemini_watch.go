@@ -37,6 +37,8 @@ type geminiWatch struct {
 	// denials tell the agent why it was refused a tool. It has yet to get them.
 	denials []string
 	sent    *geminiMessage
+	// earlyPrompt is a hook that waits for a resumed conversation to be restored.
+	earlyPrompt Signal
 	// activity is the one last reported.
 	activity Activity
 	wasIdle  bool
@@ -72,6 +74,9 @@ func (Gemini) Watch(run Run) Watch {
 	w.configDir = filepath.Join(environ.Env(run.Env).Get("GEMINI_CLI_HOME"), ".gemini")
 	w.settings, _ = jsonc.Read(filepath.Join(w.configDir, "settings.json")) // Without them the defaults hold.
 	w.chats = newGeminiChats()
+	for _, path := range findGeminiChats(w.chatHome(), run.Dir, run.Resumed) {
+		w.chats.followFromEnd(path)
+	}
 	return w
 }
 
@@ -84,7 +89,7 @@ func (w *geminiWatch) Signal(signal Signal) {
 	}
 	w.lastHook = time.Now()
 	w.firstHook = cmp.Or(w.firstHook, w.lastHook)
-	w.conversation = cmp.Or(payload.Get("session_id").Str, w.conversation)
+	w.setConversation(payload.Get("session_id").Str)
 	w.chats.follow(payload.Get("transcript_path").Str, w.conversation)
 	w.readChats() // What is written there by now came before this hook.
 
@@ -93,6 +98,7 @@ func (w *geminiWatch) Signal(signal Signal) {
 		w.startTurn()
 		w.hear(payload.Get("prompt").Str)
 		w.attachDenials(signal)
+		w.holdPromptIfEarly(signal)
 	case "BeforeTool":
 		w.turn.tools = append(w.turn.tools, &geminiTool{
 			name:  payload.Get("tool_name").Str,
@@ -107,6 +113,42 @@ func (w *geminiWatch) Signal(signal Signal) {
 		w.attachDenials(signal)
 	case "AfterAgent":
 		w.takeResponse(payload.Get("prompt_response").Str)
+	}
+}
+
+// setConversation logs the change, which also keeps the window's drawing out of the log.
+func (w *geminiWatch) setConversation(id string) {
+	if id != "" && id != w.conversation {
+		w.conversation = id
+		w.Console.Log("(conversation " + id + ")")
+	}
+}
+
+// isRestoring reports whether a resumed client has yet to load its conversation. It notes
+// that in the chat file, a moment before it is done.
+func (w *geminiWatch) isRestoring() bool {
+	switch {
+	case w.Headless, w.Resumed == "", w.firstHook.IsZero():
+		return false
+	case w.chats.restored.IsZero():
+		return time.Since(w.firstHook) < 2*promptPatience
+	}
+	return time.Since(w.chats.restored) < 2*geminiDrawTime
+}
+
+// holdPromptIfEarly is needed since the interface submits its first prompt while it is
+// still restoring. The model would get that without the conversation.
+func (w *geminiWatch) holdPromptIfEarly(signal Signal) {
+	if w.isRestoring() {
+		signal.Hold()
+		w.earlyPrompt = signal
+	}
+}
+
+func (w *geminiWatch) releasePrompt() {
+	if w.earlyPrompt != nil && !w.isRestoring() {
+		w.earlyPrompt.Reply(nil)
+		w.earlyPrompt = nil
 	}
 }
 
@@ -156,7 +198,7 @@ func (w *geminiWatch) fail(kind, text string) {
 	w.turn.problem = text
 	w.turn.failure = FailureOther
 	// The JSON in an error may itself be quoted.
-	plain := strings.NewReplacer(`\"`, `"`, `": `, `":`).Replace(strings.ToLower(kind + " " + text))
+	plain := strings.NewReplacer(`\`, "", ": ", ":").Replace(strings.ToLower(kind + " " + text))
 	for _, failure := range geminiFailures {
 		if slices.ContainsFunc(failure.words, func(word string) bool { return strings.Contains(plain, word) }) {
 			w.turn.failure = failure.kind
@@ -189,6 +231,8 @@ func (w *geminiWatch) Look() Status {
 		w.describeWork(&status)
 	case Failed:
 		status.Detail = w.turn.problem
+	}
+	if w.turn.problem != "" && status.Activity != Working {
 		status.Failure = w.turn.failure
 	}
 	return status

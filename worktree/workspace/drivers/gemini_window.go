@@ -45,6 +45,8 @@ type geminiScreen string
 var (
 	// geminiFrame finds the top of each frame that is not inside another.
 	geminiFrame = regexp.MustCompile(`(?m)^ ?╭`)
+	// geminiSpinner would make another dialog of each of its steps.
+	geminiSpinner = regexp.MustCompile(`\p{Braille}`)
 	// geminiPromptLine starts the input box, and each earlier prompt too. Its sign shows the mode.
 	geminiPromptLine = regexp.MustCompile(`(?m)^(?:│ | ?)[>*!] (.*)$`)
 	// geminiEmptyBox is the hint in a box that has no text, and takes words.
@@ -60,7 +62,7 @@ func (s geminiScreen) lastFrame() string {
 	if tops := geminiFrame.FindAllStringIndex(text, -1); len(tops) > 0 {
 		text = text[tops[len(tops)-1][0]:]
 	}
-	return dialogText(text)
+	return dialogText(geminiSpinner.ReplaceAllString(text, ""))
 }
 
 // dialog returns the words of a dialog that has taken the place of the input box, or "".
@@ -93,6 +95,8 @@ type geminiWindow struct {
 	readAt     time.Time
 	// everRead is set once the screen could be read.
 	everRead bool
+	// unrecognised is since when it has shown neither the box nor a dialog, or zero.
+	unrecognised time.Time
 	// dialog is one of the client's own. dialogSince is when any last began or ceased to show.
 	dialog      *Question
 	dialogSince time.Time
@@ -113,6 +117,11 @@ func (w *geminiWatch) readWindow() {
 	window.everRead = window.everRead || window.screen != ""
 
 	text := window.screen.dialog()
+	if text != "" || window.screen.box() != "" {
+		window.unrecognised = time.Time{}
+	} else if window.unrecognised.IsZero() {
+		window.unrecognised = time.Now()
+	}
 	if len(w.requests) > 0 && geminiToolDialog.MatchString(text) {
 		text = ""
 	}
@@ -129,33 +138,49 @@ func (w *geminiWatch) readWindow() {
 // lookAtWindow returns the activity of a client that is not headless, and its question.
 func (w *geminiWatch) lookAtWindow() Status {
 	w.readWindow()
+	w.releasePrompt()
 	w.followTitle()
 	w.followRequests()
 	w.followInterrupt()
 	w.followMessage()
 
 	window := &w.window
+	unseenDialog := Status{Activity: Unknown, Detail: "the client may be at a dialog: its screen does not show its input box"}
 	switch {
 	case w.isAtOwnDialog():
 		return Status{Activity: Waiting, Question: window.dialog}
-	case window.title == titleNone && time.Since(cmp.Or(w.firstHook, time.Now())) > doubtfulIdleHold:
+	case w.lacksTitle():
 		return Status{Activity: Unknown, Detail: "the client's title does not show its state"}
-	case window.title == titleNone:
+	case window.titleSince.IsZero():
 		return Status{Activity: Starting}
 	case w.openRequest() != nil:
 		return Status{Activity: Waiting, Question: &w.openRequest().Question}
-	case window.title == titleAsks && w.firstHook.IsZero() && !window.everRead:
-		return Status{Activity: Unknown, Detail: "the client may be at a dialog, and its hooks do not run"}
+	case window.title == titleAsks && w.mayBeAtUnseenDialog():
+		return unseenDialog
 	case w.turn.running, w.isTellingDenials():
 		return Status{Activity: Working}
 	case w.isStarting():
 		return Status{Activity: Starting}
 	case w.turn.problem != "":
 		return Status{Activity: Failed}
+	case w.mayBeAtUnseenDialog():
+		return unseenDialog
 	case w.turn.begun && !w.chats.exists && w.turn.result == "":
 		return Status{Activity: Unknown, Detail: "its turn has ended, and no chat file says whether it failed"}
 	}
 	return Status{Activity: Idle}
+}
+
+// mayBeAtUnseenDialog is true of a screen that has long shown nothing that is known.
+func (w *geminiWatch) mayBeAtUnseenDialog() bool {
+	since := w.window.unrecognised
+	return !since.IsZero() && time.Since(since) > doubtfulIdleHold
+}
+
+// lacksTitle is patient, since the client also clears its title as it exits.
+func (w *geminiWatch) lacksTitle() bool {
+	missedSince := cmp.Or(w.window.titleSince, w.firstHook, time.Now())
+	return w.window.title == titleNone && time.Since(missedSince) > doubtfulIdleHold
 }
 
 // isAtOwnDialog is false of a dialog behind which the agent works on, as its hooks show.
@@ -191,7 +216,7 @@ func (w *geminiWatch) isStarting() bool {
 	if w.turn.begun || w.wasIdle {
 		return false
 	}
-	if w.window.dialog != nil || w.Prompted && w.window.screen.hasQueuedPrompt() {
+	if w.window.dialog != nil || w.isRestoring() || w.Prompted && w.window.screen.hasQueuedPrompt() {
 		return true
 	}
 	patience := 2 * geminiDrawTime
