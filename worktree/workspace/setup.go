@@ -12,7 +12,8 @@ import (
 
 // Setup is [worktree.Repo.Setup] that takes the user's approvals along, since those
 // are kept by the repository's path. Open the project again afterwards.
-func (p *Project) Setup(ctx context.Context, opts *worktree.SetupOptions) (worktree.BareLayout, error) {
+func (p Project) Setup(ctx context.Context, opts *worktree.SetupOptions) (worktree.BareLayout, error) {
+	// The receiver is a value, since a Project value has the method that this one hides.
 	formerApprovals := p.approvalsPath()
 	converted, err := p.Repo.Setup(ctx, opts)
 	if err != nil || p.approvalsPath() == formerApprovals {
