@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/shell"
 )
 
 // maxBranchName is the length, in bytes, of the longest branch name accepted.
@@ -62,9 +63,34 @@ func (r *Repo) deleteBranch(ctx context.Context, branch, commit string) error {
 	if err := runWithRetry(ctx, r.git(), "update-ref", "-d", headsPrefix+branch, commit); err != nil {
 		return err
 	}
-	// Most branches have no section, and a leftover one is harmless.
+	// Most branches have no section. One that stays, since the config is locked, is
+	// reported by the remove, and by the create that would inherit it.
 	_ = r.git().Run(ctx, "config", "--remove-section", "branch."+branch)
 	return nil
+}
+
+// warnOfLeftSettings warns if the repository's config still has a deleted branch's
+// section. The keys that are about to be replaced do not count.
+func (r *Repo) warnOfLeftSettings(ctx context.Context, branch string, report *Report, replaced ...string) {
+	local, _ := readConfig(ctx, r.git(), "--local") // What cannot be read is not inherited.
+	left := slices.DeleteFunc(local.keysOfBranch(branch), func(key string) bool { return slices.Contains(replaced, key) })
+	if len(left) == 0 {
+		return
+	}
+	report.warnf("git's config still has settings of the deleted branch %s (%s), and they apply to a new one of that name: clear them with `%s`",
+		branch, strings.Join(left, ", "), shell.Join("git", "config", "--remove-section", "branch."+branch))
+}
+
+// warnOfInheritedSettings does that for a create. It runs git only if there are some.
+func (r *Repo) warnOfInheritedSettings(ctx context.Context, c *pendingCreate) {
+	if !c.NewBranch || len(c.config.keysOfBranch(c.Branch)) == 0 {
+		return
+	}
+	var replaced []string
+	if c.upstream != "" {
+		replaced = []string{"remote", "merge"}
+	}
+	r.warnOfLeftSettings(ctx, c.Branch, &c.Report, replaced...)
 }
 
 // Branches returns the names that [Repo.Create] can check out: the local

@@ -56,6 +56,7 @@ func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
 	c.BaseCommit = start.commit
 	c.BaseReason = start.reason
 	r.warnOfSurprises(ctx, c)
+	r.warnOfInheritedSettings(ctx, c)
 	return nil
 }
 

@@ -52,6 +52,19 @@ func (c gitConfig) valuesByName(section, key string) map[string]string {
 	return values
 }
 
+// keysOfBranch returns the last word of each branch.<branch>.<key>, sorted.
+func (c gitConfig) keysOfBranch(branch string) (keys []string) {
+	section := "branch." + branch + "."
+	for fullKey := range c {
+		key, inSection := strings.CutPrefix(fullKey, section)
+		if inSection && !strings.Contains(key, ".") { // With a dot, it is a longer name's.
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
 // definesHooks reports whether the config itself defines git hooks, which run
 // whatever the hooks folder holds.
 func (c gitConfig) definesHooks() bool {

@@ -264,7 +264,9 @@ func (r *Repo) trashWorktrees(ctx context.Context, plan removal, opts RemoveOpti
 		if trashOpts.deleteBranchAt != "" {
 			commit, err := commitOf(ctx, r.git(), headsPrefix+wt.Branch)
 			removed.BranchDeleted = err == nil && commit == ""
-			if !removed.BranchDeleted {
+			if removed.BranchDeleted {
+				r.warnOfLeftSettings(ctx, wt.Branch, &removed.Report)
+			} else {
 				removed.warnf("%s moved during the remove, so it was kept", wt.Branch)
 			}
 		}

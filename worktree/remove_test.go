@@ -286,3 +286,16 @@ func TestAStaleRemoveLeavesAWorktreeThatWasRestoredMeanwhile(t *testing.T) {
 type writerFunc func(string)
 
 func (w writerFunc) Write(p []byte) (int, error) { w(string(p)); return len(p), nil }
+
+func TestSettingsThatOutliveTheirBranchAreReported(t *testing.T) {
+	f := newFixture(t)
+	f.create("a")
+	f.Sh(f.root, "git config branch.a.pushRemote fork; git config branch.a.b.rebase true; touch .git/config.lock")
+	const clear = "git config --remove-section branch.a"
+	removed := Must(f.Remove(t.Context(), "a", &worktree.RemoveOptions{DeleteBranch: true}))
+	Contains(t, strings.Join(removed.Warnings, ""), "(pushremote)", clear)
+	Contains(t, strings.Join(Must(f.Create(t.Context(), "a", nil)).Warnings, ""), "(pushremote)", clear)
+
+	f.Sh(f.root, "rm .git/config.lock")
+	Equal(t, Must(f.Remove(t.Context(), "a", &worktree.RemoveOptions{DeleteBranch: true})).Warnings, nil)
+}
