@@ -291,10 +291,10 @@ func TestSettingsThatOutliveTheirBranchAreReported(t *testing.T) {
 	f := newFixture(t)
 	f.create("a")
 	f.Sh(f.root, "git config branch.a.pushRemote fork; git config branch.a.b.rebase true; touch .git/config.lock")
-	const clear = "git config --remove-section branch.a"
+	const command = "git config --remove-section branch.a"
 	removed := Must(f.Remove(t.Context(), "a", &worktree.RemoveOptions{DeleteBranch: true}))
-	Contains(t, strings.Join(removed.Warnings, ""), "(pushremote)", clear)
-	Contains(t, strings.Join(Must(f.Create(t.Context(), "a", nil)).Warnings, ""), "(pushremote)", clear)
+	Contains(t, strings.Join(removed.Warnings, ""), "(pushremote)", command)
+	Contains(t, strings.Join(Must(f.Create(t.Context(), "a", nil)).Warnings, ""), "(pushremote)", command)
 
 	f.Sh(f.root, "rm .git/config.lock")
 	Equal(t, Must(f.Remove(t.Context(), "a", &worktree.RemoveOptions{DeleteBranch: true})).Warnings, nil)
