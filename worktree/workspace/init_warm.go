@@ -1,11 +1,12 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,50 +14,25 @@ import (
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/git"
+	"github.com/coppice/coppice/internal/glob"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 )
 
-// installer is how one package manager installs from its lock file.
-type installer struct {
-	// folder is what it makes. Of two installers that make the same, the first is used.
-	folder, lockFile, run string
-	// alsoReads are inputs besides the lock file. Those that the project lacks are left out.
-	alsoReads []string
-}
-
-var installers = []installer{
-	{folder: "node_modules", lockFile: "pnpm-lock.yaml", run: "pnpm install --frozen-lockfile", alsoReads: []string{"package.json", "pnpm-workspace.yaml", "patches"}},
-	{folder: "node_modules", lockFile: "yarn.lock", run: "yarn install --frozen-lockfile", alsoReads: []string{"package.json", ".yarnrc.yml", "patches"}},
-	{folder: "node_modules", lockFile: "bun.lock", run: "bun install --frozen-lockfile", alsoReads: []string{"package.json", "patches"}},
-	{folder: "node_modules", lockFile: "package-lock.json", run: "npm ci", alsoReads: []string{"package.json", "patches"}},
-	{folder: ".venv", lockFile: "uv.lock", run: "uv sync --frozen", alsoReads: []string{"pyproject.toml", ".python-version"}},
-	{folder: ".venv", lockFile: "poetry.lock", run: "POETRY_VIRTUALENVS_IN_PROJECT=1 poetry install", alsoReads: []string{"pyproject.toml"}},
-	{folder: ".venv", lockFile: "requirements.txt", run: "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"},
-	{folder: "vendor/bundle", lockFile: "Gemfile.lock", run: "bundle config set --local path vendor/bundle && bundle install", alsoReads: []string{"Gemfile"}},
-	{folder: "vendor", lockFile: "composer.lock", run: "composer install", alsoReads: []string{"composer.json"}},
-}
-
 // proposeWarmHooks returns commented lines for the starter file. Live hooks would make
 // the next create refuse until they were trusted.
 func proposeWarmHooks(ctx context.Context, run git.Runner, main string) string {
+	files := listProjectFiles(ctx, run, main)
 	var lines strings.Builder
 	made := map[string]bool{}
-	for _, i := range installers {
+	for _, i := range installers() {
 		if made[i.folder] || !state.Exists(filepath.Join(main, i.lockFile)) {
 			continue
 		}
 		made[i.folder] = true
-		hook := hooks.Hook{Run: i.run}
-		for _, input := range i.alsoReads {
-			if state.Exists(filepath.Join(main, input)) {
-				hook.Inputs = append(hook.Inputs, input)
-			}
-		}
-		hook.Inputs = append(hook.Inputs, i.lockFile)
-		if i.folder == "node_modules" && installReadsSource(ctx, run, main) {
-			hook.Inputs = nil
-			lines.WriteString("    //   // The install builds or copies your own source, so it has no inputs. List that source to narrow it.\n")
+		hook := hooks.Hook{Run: i.run, Inputs: i.inputs(files)}
+		if hook.Inputs == nil {
+			lines.WriteString("    //   // The install builds, copies or reads your own source, so it has no inputs. List that source to narrow it.\n")
 		}
 		fmt.Fprintf(&lines, "    //   %s,\n", jsonc.Marshal(hook))
 	}
@@ -66,22 +42,109 @@ func proposeWarmHooks(ctx context.Context, run git.Runner, main string) string {
 	return `    // "warm": [` + "\n" + lines.String() + "    // ],\n"
 }
 
-// installReadsSource reports whether a tracked package.json runs a script at install,
-// or depends on a local folder. The lock file then does not tell when the result is stale.
-func installReadsSource(ctx context.Context, run git.Runner, main string) bool {
-	// These only set up git's hooks, or apply the folder of patches.
-	harmless := []string{"", "husky", "husky install", "simple-git-hooks", "lefthook install", "patch-package"}
-	manifests, _ := run.In(main).Records(ctx, "ls-files", "-z", "--", ":(glob)**/package.json")
-	for _, manifest := range manifests {
-		content, _ := os.ReadFile(filepath.Join(main, manifest)) // A missing one runs nothing.
-		for _, script := range []string{"preinstall", "install", "postinstall", "prepare"} {
-			if !slices.Contains(harmless, gjson.GetBytes(content, "scripts."+script).Str) {
-				return true
-			}
-		}
-		if bytes.Contains(content, []byte(`"file:`)) {
-			return true
+// inputs returns what the installer reads in this project, or nil if that may be anything.
+func (i installer) inputs(files projectFiles) (inputs []string) {
+	for pattern, sign := range i.readsSourceIf {
+		if slices.ContainsFunc(files.contents(pattern), regexp.MustCompile(sign).MatchString) {
+			return nil
 		}
 	}
-	return false
+	for _, pattern := range i.alsoReads {
+		if len(files.matching(pattern)) > 0 {
+			inputs = append(inputs, pattern)
+		}
+	}
+	inputs = append(inputs, i.lockFile)
+	if i.follow == nil {
+		return inputs
+	}
+	more, known := i.follow(files)
+	if !known {
+		return nil
+	}
+	return append(inputs, more...)
+}
+
+// projectFiles are the main checkout's files that a new worktree has, or will have once
+// they are committed.
+type projectFiles struct {
+	main  string
+	paths []string
+}
+
+// listProjectFiles lists nothing where git fails, as in a bare layout with no checkout.
+func listProjectFiles(ctx context.Context, run git.Runner, main string) projectFiles {
+	run = run.In(main)
+	paths, _ := run.Records(ctx, "ls-files", "-z", "--cached")
+	// A folder that is not tracked may be a node_modules that nobody has ignored yet.
+	untracked, _ := run.Records(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory")
+	included, _ := run.Records(ctx, "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from=.worktreeinclude")
+	return projectFiles{main: main, paths: slices.Concat(paths, untracked, included)}
+}
+
+func (f projectFiles) matching(pattern string) []string {
+	return slices.DeleteFunc(slices.Clone(f.paths), func(file string) bool { return !glob.Match(pattern, file) })
+}
+
+// contents returns the text of each file that matches.
+func (f projectFiles) contents(pattern string) (texts []string) {
+	for _, file := range f.matching(pattern) {
+		if content, err := os.ReadFile(filepath.Join(f.main, file)); err == nil {
+			texts = append(texts, string(content))
+		}
+	}
+	return texts
+}
+
+// followNodeScripts gives up if a package.json runs a script at install.
+func followNodeScripts(files projectFiles) (more []string, known bool) {
+	// These only set up git's hooks, or apply the patches.
+	harmless := []string{"", "husky", "husky install", "simple-git-hooks", "lefthook install", "patch-package"}
+	atInstall := []string{"preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare", "dependencies", "pnpm:devPreinstall"}
+	for _, manifest := range files.contents("package.json") {
+		scripts := gjson.Get(manifest, "scripts").Map()
+		if slices.ContainsFunc(atInstall, func(name string) bool { return !slices.Contains(harmless, scripts[name].Str) }) {
+			return nil, false
+		}
+	}
+	return nil, true
+}
+
+// The lines of a requirements file that make pip read more.
+var (
+	pipComment   = regexp.MustCompile(`(^|\s)#.*`)
+	pipReference = regexp.MustCompile(`^(?:--requirement|--constraint|-r|-c)[\s=]*["']?(.+?)["']?$`)
+	// A project or a folder of wheels on this disk is named by a path, and not by a URL.
+	pipLocal = regexp.MustCompile(`\bfile:|^[./]|@\s*[./]|^(-e|--editable|-f|--find-links)[^:]*$|^[^\s:]*/[^:]*$|^[^:]*\.(whl|zip|tar\.gz)\b`)
+)
+
+// followRequirements returns the files that requirements.txt brings in with -r and -c,
+// at any depth.
+func followRequirements(files projectFiles) (more []string, known bool) {
+	found := []string{"requirements.txt"}
+	for next := 0; next < len(found); next++ {
+		content, err := os.ReadFile(filepath.Join(files.main, found[next]))
+		if err != nil {
+			return nil, false
+		}
+		joined := strings.NewReplacer("\\\r\n", "", "\\\n", "", "\uFEFF", "").Replace(string(content))
+		for line := range strings.Lines(joined) {
+			line = strings.TrimSpace(pipComment.ReplaceAllString(line, ""))
+			reference := pipReference.FindStringSubmatch(line)
+			if reference == nil && pipLocal.MatchString(line) {
+				return nil, false
+			}
+			if reference == nil || strings.HasPrefix(reference[1], "http:") || strings.HasPrefix(reference[1], "https:") {
+				continue
+			}
+			file := path.Join(path.Dir(found[next]), reference[1])
+			if path.IsAbs(reference[1]) || !filepath.IsLocal(file) || strings.ContainsAny(file, `*?[\!`) {
+				return nil, false // No input could name it.
+			}
+			if !slices.Contains(found, file) {
+				found = append(found, file)
+			}
+		}
+	}
+	return found[1:], true
 }
