@@ -18,6 +18,7 @@ import (
 // the code is trusted, submodules, included files, the warm steps and git's
 // post-checkout hook.
 func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
+	c.included = r.includedFrom(c.mainDir)
 	if err := r.checkOutFiles(ctx, c); err != nil {
 		return err
 	}
@@ -63,12 +64,13 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 // and then the included files around those.
 func (r *Repo) copyWarmthAndIncluded(ctx context.Context, c *pendingCreate) (err error) {
 	if r.mayUseWarmPool(c) && len(c.warmth.Results) == 0 {
-		c.warmth, err = r.copyFromTemplate(ctx, c.config, c.Worktree, "")
+		c.warmth, err = r.copyFromTemplate(ctx, r.fitterFor(c.config, c.Commit, c.included), c.Worktree, "")
 		if err != nil {
 			return err
 		}
 	}
-	return r.copyIncluded(ctx, c.mainDir, c.Path, addedBy(c.warmth.Results), &c.Report)
+	alias := func() (string, error) { return r.ensureAlias(c) }
+	return c.included.copyTo(ctx, c.Path, addedBy(c.warmth.Results), alias, &c.Report)
 }
 
 func (c *pendingCreate) isSparse() bool {

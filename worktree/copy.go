@@ -25,7 +25,9 @@ type copier struct {
 	skipped []string
 	// verbatim copies links and nested checkouts as they are, and reports nothing.
 	verbatim bool
-	workers  *errgroup.Group
+	// moved, if set, makes the paths in the copies lead to the new checkout.
+	moved   *relocation
+	workers *errgroup.Group
 
 	// mu guards report.
 	mu     sync.Mutex
@@ -118,7 +120,10 @@ func (c *copier) copy(ctx context.Context, rel string, entry fs.DirEntry) error 
 		if err != nil && !state.Exists(source) {
 			return ignoreVanished(err)
 		}
-		return err
+		if err != nil || c.moved == nil {
+			return err
+		}
+		return c.moved.mendFile(c.to, rel)
 	}
 	return nil // A socket or a pipe belongs to the program that made it.
 }
@@ -176,6 +181,11 @@ func (c *copier) copyLink(rel string) error {
 	staysInside := filepath.IsLocal(filepath.Join(filepath.Dir(rel), link))
 	if !filepath.IsAbs(link) && !staysInside {
 		link = filepath.Join(filepath.Dir(source), link)
+	}
+	if c.moved != nil {
+		if mended := c.moved.mendLink(c.to, link); mended != link {
+			return os.Symlink(mended, filepath.Join(c.to, rel))
+		}
 	}
 	if filepath.IsAbs(link) {
 		c.mu.Lock()

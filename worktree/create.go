@@ -58,6 +58,7 @@ type pendingCreate struct {
 	upstream string
 	job      job
 	warmth   warmth
+	included *includedFiles
 }
 
 // Create makes a worktree for a new branch, a local one, one that is only on a

@@ -14,18 +14,54 @@ import (
 // that each new worktree gets a copy of.
 const includeFile = ".worktreeinclude"
 
-// copyIncluded copies the main checkout's ignored files that match its
-// .worktreeinclude. It leaves alone the paths that a warm step has made there.
-func (r *Repo) copyIncluded(ctx context.Context, main, dest string, warmed []string, report *Report) error {
-	patterns := filepath.Join(main, includeFile)
-	if main == dest || !state.Exists(patterns) || layout.GitDirOf(main) == "" {
+// includedFiles are the main checkout's ignored files that match its .worktreeinclude.
+// It remembers what it has looked up, so that one create asks git only once.
+type includedFiles struct {
+	repo *Repo
+	main string
+
+	// matches are what the patterns match, and ignored are those that git ignores too.
+	matches, ignored []string
+	isListed         bool
+	// entries and digests serve the warm steps, whose inputs these files may be.
+	entries []string
+	digests map[string]string
+}
+
+func (r *Repo) includedFrom(main string) *includedFiles { return &includedFiles{repo: r, main: main} }
+
+func (f *includedFiles) listCommand() []string {
+	return []string{"ls-files", "-z", "--others", "--ignored", "--exclude-from=" + filepath.Join(f.main, includeFile)}
+}
+
+// findMatches fills in matches and ignored, the first time that it is called.
+func (f *includedFiles) findMatches(ctx context.Context) (err error) {
+	if f.isListed {
 		return nil
 	}
-	progress(ctx, "copying included files")
-	included, err := r.listIncluded(ctx, main, dest, patterns, warmed)
-	if err != nil {
+	if state.Exists(filepath.Join(f.main, includeFile)) && layout.GitDirOf(f.main) != "" {
+		run := f.repo.run.In(f.main)
+		f.matches, err = run.Records(ctx, append(f.listCommand(), "--directory")...)
+		if err != nil {
+			return err
+		}
+		f.ignored, err = run.Ignored(ctx, f.matches)
+	}
+	f.isListed = err == nil
+	return err
+}
+
+// copyTo copies the files to dest, but for the paths that a warm step has made there.
+// place gives the path that is to stand for the main checkout's in the copies.
+func (f *includedFiles) copyTo(ctx context.Context, dest string, warmed []string, place func() (string, error), report *Report) error {
+	if f.main == dest {
+		return nil
+	}
+	included, err := f.list(ctx, dest, warmed)
+	if err != nil || len(included) == 0 {
 		return err
 	}
+	progress(ctx, "copying included files")
 	var absent []string
 	for _, entry := range included {
 		if layout.ThroughSymlink(dest, strings.TrimSuffix(entry, "/")) {
@@ -35,17 +71,18 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, warmed []str
 		}
 	}
 
-	ignoredInDest, err := r.run.In(dest).Ignored(ctx, absent)
+	ignoredInDest, err := f.repo.run.In(dest).Ignored(ctx, absent)
 	if err != nil {
 		return err
 	}
+	moved := f.repo.newRelocation(f.main, ignoredInDest, place)
 	for _, entry := range absent {
 		_, ignored := slices.BinarySearch(ignoredInDest, entry)
 		if !ignored {
 			report.warnf("%s was not copied: this branch does not ignore it, so it could be committed", entry)
 			continue
 		}
-		if err := copyTree(ctx, main, dest, filepath.Clean(entry), report); err != nil {
+		if err := moved.copy(ctx, dest, entry, report); err != nil {
 			return err
 		}
 		report.Copied = append(report.Copied, entry)
@@ -53,35 +90,27 @@ func (r *Repo) copyIncluded(ctx context.Context, main, dest string, warmed []str
 	return nil
 }
 
-// listIncluded returns what the checkout main has that git ignores and that matches
-// the patterns file. A folder that can be copied as a whole is one entry, with a
-// final slash.
-func (r *Repo) listIncluded(ctx context.Context, main, dest, patterns string, warmed []string) ([]string, error) {
-	run := r.run.In(main)
-	list := []string{"ls-files", "-z", "--others", "--ignored", "--exclude-from=" + patterns}
-	matches, err := run.Records(ctx, append(list, "--directory")...)
-	if err != nil {
+// list returns what there is to copy to dest, which may be empty for no checkout in
+// particular. A folder that can be copied as a whole is one entry, with a final slash.
+func (f *includedFiles) list(ctx context.Context, dest string, warmed []string) ([]string, error) {
+	if err := f.findMatches(ctx); err != nil {
 		return nil, err
 	}
-	ignored, err := run.Ignored(ctx, matches)
-	if err != nil {
-		return nil, err
-	}
-
 	var included, mixedFolders []string
-	for _, match := range matches {
-		_, isIgnored := slices.BinarySearch(ignored, match)
+	for _, match := range f.matches {
+		_, isIgnored := slices.BinarySearch(f.ignored, match)
 		isFolder := strings.HasSuffix(match, "/")
 		switch {
 		case enclosingIn(warmed, match) != "":
-		case isFolder && (!isIgnored || state.Exists(filepath.Join(dest, match))):
+		case isFolder && (!isIgnored || dest != "" && state.Exists(filepath.Join(dest, match))):
 			mixedFolders = append(mixedFolders, ":(literal)"+match)
 		case isIgnored:
 			included = append(included, match)
 		}
 	}
 	if len(mixedFolders) > 0 {
-		files, err := run.Records(ctx, slices.Concat(list, []string{"--"}, mixedFolders)...)
+		run := f.repo.run.In(f.main)
+		files, err := run.Records(ctx, slices.Concat(f.listCommand(), []string{"--"}, mixedFolders)...)
 		if err != nil {
 			return nil, err
 		}

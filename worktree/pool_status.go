@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
-	"strings"
 
 	"github.com/coppice/coppice/internal/state"
 )
@@ -32,8 +31,12 @@ type Slot struct {
 	Template bool `json:"template,omitempty"`
 	// Bytes is its size on disk.
 	Bytes int64 `json:"bytes"`
-	// Detail says why it is stale, failed, or cannot be copied.
+	// Detail says in one line why it is stale, failed, or cannot be copied.
 	Detail string `json:"detail,omitempty"`
+	// Warnings are those that a create would repeat, as of an input that matches nothing.
+	Warnings []string `json:"warnings,omitempty"`
+	// Log is the file that holds the error and the output of a failed attempt.
+	Log string `json:"log,omitempty"`
 }
 
 // PoolStatus is what the pool holds.
@@ -55,7 +58,7 @@ func (r *Repo) PoolStatus(ctx context.Context) (status PoolStatus, err error) {
 	if err != nil {
 		return status, err
 	}
-	fitter := r.fitterFor(known.config, from.commit)
+	fitter := r.fitterFor(known.config, from.commit, r.includedFrom(r.mainDir()))
 
 	status.Slots = []Slot{} // [] in JSON, not null
 	for _, s := range r.warmSlots(templateDir) {
@@ -77,7 +80,7 @@ func (r *Repo) PoolStatus(ctx context.Context) (status PoolStatus, err error) {
 		status.Slots = append(status.Slots, fitter.describePlain(ctx, r.statePath("pool", "ready", id)))
 	}
 	if failure, err := fillFailureFormat.Read(r.failurePath()); err == nil {
-		status.Slots = append(status.Slots, Slot{State: SlotFailed, Commit: failure.Commit, Detail: failure.Problem})
+		status.Slots = append(status.Slots, r.describeFailure(failure))
 	}
 	for _, s := range status.Slots {
 		status.Bytes += s.Bytes
@@ -107,7 +110,7 @@ func (f fitter) describeWarm(ctx context.Context, s warmSlot) Slot {
 		described.Detail = "`" + steps[good].Name + "` has to run again"
 	default:
 		for _, result := range s.Results {
-			described.Detail = cmp.Or(described.Detail, strings.Join(result.Warnings, "; "))
+			described.Warnings = append(described.Warnings, result.Warnings...)
 		}
 	}
 	return described

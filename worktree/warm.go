@@ -1,12 +1,12 @@
 package worktree
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 	"slices"
 
-	"github.com/coppice/coppice/internal/glob"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -22,9 +22,9 @@ type WarmStep struct {
 	// Key must change whenever what Run does changes. A step with no key, and those
 	// after it, are never run ahead of time.
 	Key string
-	// Inputs are globs of the tracked files that the result depends on. A glob with no
-	// slash matches at any depth, ** matches any folders, and a folder stands for all
-	// that is in it. None means the whole tree.
+	// Inputs are globs of the tracked and included files that the result depends on. A
+	// glob with no slash matches at any depth, ** matches any folders, and a folder stands
+	// for all that is in it. None, or none that matches anything, means all such files.
 	Inputs []string
 	// Run works in dir, which may be moved or copied afterwards. Its worktree has
 	// only a path and a commit.
@@ -34,10 +34,6 @@ type WarmStep struct {
 // digest tells a step's result from that of any other step.
 func (s WarmStep) digest() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", s.Key, s.Inputs)))
-}
-
-func (s WarmStep) dependsOn(file string) bool {
-	return len(s.Inputs) == 0 || slices.ContainsFunc(s.Inputs, func(input string) bool { return glob.Match(input, file) })
 }
 
 // aheadOfTime returns the steps that the pool can run.
@@ -74,6 +70,10 @@ type warmResult struct {
 	// BuiltOn holds a digest of each included file that it changed, such as .env, as
 	// the main checkout had it then.
 	BuiltOn map[string]string `json:"builtOn,omitempty"`
+	// Included is one digest of all the included files that are its inputs, if any are.
+	Included string `json:"included,omitempty"`
+	// InputsIdle means that none of its inputs matched anything, so all files count.
+	InputsIdle bool `json:"inputsIdle,omitempty"`
 	// Warnings are repeated to whoever gets the result.
 	Warnings []string `json:"warnings,omitempty"`
 	// Mentions are the files and links that hold the tree's path, and that a copy must
@@ -96,10 +96,10 @@ func addedBy(results []warmResult) (paths []string) {
 
 // stillGood counts how many of results, from the first, hold for a commit that
 // differs from theirs in the changed files.
-func (r *Repo) stillGood(results []warmResult, changed []string) int {
-	steps := r.aheadOfTime()
+func (f fitter) stillGood(ctx context.Context, results []warmResult, changed []string) int {
+	steps := f.aheadOfTime()
 	good := 0
-	for good < min(len(results), len(steps)) && r.holds(results[good], steps[good], changed) {
+	for good < min(len(results), len(steps)) && f.holds(ctx, results[good], steps[good], changed) {
 		good++
 	}
 	// An edit of a tracked file can be neither taken back nor carried to another commit.
@@ -118,12 +118,13 @@ func separable(results []warmResult, n int) int {
 	return n
 }
 
-func (r *Repo) holds(result warmResult, step WarmStep, changed []string) bool {
+func (f fitter) holds(ctx context.Context, result warmResult, step WarmStep, changed []string) bool {
 	if result.Digest != step.digest() {
 		return false
 	}
+	step = step.asRunFor(result)
 	for file, digest := range result.BuiltOn {
-		if digestOfFile(filepath.Join(r.mainDir(), file)) != digest {
+		if digestOfFile(filepath.Join(f.included.main, file)) != digest {
 			return false
 		}
 	}
@@ -134,5 +135,6 @@ func (r *Repo) holds(result warmResult, step WarmStep, changed []string) bool {
 			return false
 		}
 	}
-	return true
+	included, err := f.included.digestFor(ctx, step)
+	return err == nil && included == result.Included
 }

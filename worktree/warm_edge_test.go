@@ -82,13 +82,15 @@ func TestARestoreKeepsWhatWasSavedAtTheRecordedPath(t *testing.T) {
 	Equal(t, f.Sh(filepath.Dir(recorded), "cat a-saved-*/notes"), "work")
 }
 
-func TestAnInputThatMatchesNothingIsShownToWhoeverGetsTheResult(t *testing.T) {
+func TestAnInputThatMatchesNothingIsShownAndNeverHidesAChange(t *testing.T) {
 	f := newWarmFixture(t)
 	f.use(f.step("install", install, "deps.lokc"))
 	f.fill(1)
 	Contains(t, fmt.Sprint(Must(f.PoolStatus(t.Context()))), "deps.lokc")
 	Contains(t, fmt.Sprint(f.created("slot").Warnings), "deps.lokc")
 	Contains(t, fmt.Sprint(f.created("copy").Warnings), "deps.lokc")
+	f.Commit(f.root, "deps.lock", "right")
+	Equal(t, exists(f.created("changed").Path, "node_modules/right"), true)
 }
 
 func TestAHardLinkToATrackedFileIsNoEditAndIsBroken(t *testing.T) {

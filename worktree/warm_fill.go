@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coppice/coppice/internal/crash"
@@ -16,23 +17,6 @@ import (
 	"github.com/coppice/coppice/internal/state"
 )
 
-// retryFailureAfter is how long the background refill leaves a failed step alone,
-// unless the base moves. The cause may be the network, and so pass.
-const retryFailureAfter = 10 * time.Minute
-
-// fillFailure is the latest warm step that failed in the pool.
-type fillFailure struct {
-	// Attempt names the commit and the steps.
-	Attempt string    `json:"attempt"`
-	Commit  string    `json:"commit"`
-	Problem string    `json:"problem"`
-	At      time.Time `json:"at"`
-}
-
-var fillFailureFormat = state.Format[fillFailure]{Version: 1}
-
-func (r *Repo) failurePath() string { return r.statePath("pool", "failure.json") }
-
 // warmFill is one fill of the warm pool. Its process holds the pool's lock.
 type warmFill struct {
 	*Repo
@@ -41,18 +25,13 @@ type warmFill struct {
 	fitter fitter
 	// inBackground makes the fill wait for creates, and not repeat a recent failure.
 	inBackground bool
+	// failedOutput is what the step that failed has printed.
+	failedOutput string
 }
 
 func (r *Repo) newWarmFill(config gitConfig, commit string, inBackground bool) *warmFill {
-	return &warmFill{Repo: r, config: config, commit: commit, fitter: r.fitterFor(config, commit), inBackground: inBackground}
-}
-
-func (f *warmFill) attempt() string {
-	attempt := f.commit
-	for _, step := range f.aheadOfTime() {
-		attempt += " " + step.digest()
-	}
-	return attempt
+	fitter := r.fitterFor(config, commit, r.includedFrom(r.mainDir()))
+	return &warmFill{Repo: r, config: config, commit: commit, fitter: fitter, inBackground: inBackground}
 }
 
 func (f *warmFill) isFresh(ctx context.Context, s warmSlot) bool {
@@ -78,22 +57,22 @@ func (f *warmFill) run(ctx context.Context, atLeast, atMost int) error {
 		return err
 	}
 	if atMost == 0 {
-		return errors.Join(f.replaceTemplate(ctx, ""), os.RemoveAll(f.failurePath()))
+		return errors.Join(f.replaceTemplate(ctx, ""), f.forgetFailure())
 	}
-	failure, _ := fillFailureFormat.Read(f.failurePath()) // Usually there is none.
-	if f.inBackground && failure.Attempt == f.attempt() && time.Since(failure.At) < retryFailureAfter {
+	attempt := f.attempt(ctx)
+	earlier := f.failureOf(attempt)
+	if f.inBackground && !f.isDue(earlier) {
 		return nil
 	}
 
 	err := f.makeWhatIsLacking(ctx, atLeast)
 	if err == nil {
-		return os.RemoveAll(f.failurePath())
+		return f.forgetFailure()
 	}
 	if ctx.Err() != nil {
 		return err
 	}
-	failure = fillFailure{Attempt: f.attempt(), Commit: f.commit, Problem: err.Error(), At: time.Now()}
-	return fault.Join(err, fillFailureFormat.Write(f.failurePath(), failure))
+	return f.recordFailure(err, attempt, earlier.Tries+1)
 }
 
 func (f *warmFill) makeWhatIsLacking(ctx context.Context, wanted int) error {
@@ -220,27 +199,52 @@ func (f *warmFill) checkOut(ctx context.Context, tree Worktree) error {
 
 // warm copies what it can from the template, and runs the other steps.
 func (f *warmFill) warm(ctx context.Context, tree Worktree) ([]warmResult, error) {
-	w, err := f.copyFromTemplate(ctx, f.config, tree, tree.Path)
-	if err != nil || len(w.Results) == len(f.aheadOfTime()) {
+	included := f.includedFrom(f.mainDir()) // They may have changed since the fill began.
+	w, err := f.copyFromTemplate(ctx, f.fitterFor(f.config, f.commit, included), tree, tree.Path)
+	steps := f.aheadOfTime()
+	copied := len(w.Results)
+	if err != nil || copied == len(steps) {
 		return w.Results, err
+	}
+	// The digests are taken before the copy, so an edit meanwhile makes the result stale.
+	if _, err := included.digestFor(ctx, WarmStep{}); err != nil {
+		return nil, err
 	}
 	// A step may need an included file, such as an .npmrc with a token. Those are lent
 	// only, since a worktree must get them as they are when it is made.
-	var report Report
-	if err := f.copyIncluded(ctx, f.mainDir(), tree.Path, addedBy(w.Results), &report); err != nil {
+	var lent, report Report
+	ownPlace := func() (string, error) { return tree.Path, nil }
+	if err := included.copyTo(ctx, tree.Path, addedBy(w.Results), ownPlace, &lent); err != nil {
 		return nil, err
 	}
-	lent := report.Copied
-	err = f.runWarmSteps(ctx, tree, f.aheadOfTime(), lent, &w, &report)
-	for _, warning := range report.Warnings {
+	err = f.runWarmSteps(ctx, tree, steps, lent.Copied, &w, &report)
+	if err != nil {
+		f.failedOutput = report.failedOutput()
+	}
+	for _, warning := range slices.Concat(lent.Warnings, report.Warnings) {
 		progress(ctx, "warning: "+warning)
 	}
-	for _, entry := range lent {
+	for i := copied; i < len(w.Results); i++ {
+		result := &w.Results[i]
+		digest, digestErr := included.digestFor(ctx, steps[i].asRunFor(*result))
+		err = fault.Join(err, digestErr)
+		result.Included = digest
+		result.Warnings = append(result.Warnings, warningsAbout(result.Added, lent.Warnings)...)
+	}
+	for _, entry := range lent.Copied {
 		if !slices.Contains(addedBy(w.Results), filepath.Clean(entry)) {
 			err = fault.Join(err, removeTree(filepath.Join(tree.Path, entry)))
 		}
 	}
 	return w.Results, err
+}
+
+// warningsAbout picks the warnings of a copy that are about one of folders. A create
+// does not copy a folder that a step has taken over, and so would not give them itself.
+func warningsAbout(folders, warnings []string) []string {
+	return slices.DeleteFunc(slices.Clone(warnings), func(warning string) bool {
+		return !slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(warning, folder+"/") })
+	})
 }
 
 func (f *warmFill) publishSlot(ctx context.Context, s warmSlot) error {

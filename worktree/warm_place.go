@@ -63,6 +63,27 @@ func (r *Repo) notePlace(path string) error {
 	return placeFormat.Write(r.placeNote(path), place{Path: path, Repo: r.Root()})
 }
 
+// ensureAlias returns a new worktree's alias, and makes one if the pool gave it none.
+func (r *Repo) ensureAlias(c *pendingCreate) (string, error) {
+	if c.warmth.Alias != "" {
+		return c.warmth.Alias, nil
+	}
+	dir, err := r.placesDir()
+	if err != nil {
+		return "", err
+	}
+	alias, err := r.newPlace(dir)
+	if err != nil {
+		return "", err
+	}
+	// It is stored first, so that an undo finds the link.
+	c.warmth.Alias = alias
+	if err := warmthFormat.Write(warmthPath(c.gitDir), c.warmth); err != nil {
+		return "", err
+	}
+	return alias, linkPlace(alias, c.Path)
+}
+
 // isPlace guards each delete, since the path comes from a stored file.
 func isPlace(path string) bool { return strings.HasPrefix(filepath.Base(path), placePrefix) }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/coppice/coppice/internal/glob"
 )
 
 // warmUp runs the steps that a new worktree still lacks, and stores what it has.
@@ -65,8 +63,9 @@ func (r *Repo) runWarmSteps(ctx context.Context, tree Worktree, steps []WarmStep
 			Added:         after.addedSince(before, included),
 			EditedTracked: after.firstChanged(before, tracked),
 			EditedEarlier: after.firstChanged(before, before.below(addedBy(w.Results))) != "",
-			Warnings:      step.idleInputs(tracked),
 		}
+		// What an earlier step made may be an included file that it changed.
+		result.Warnings, result.InputsIdle = step.idleInputs(tracked, slices.Concat(included, addedBy(w.Results)))
 		maps.DeleteFunc(digests, func(file, _ string) bool {
 			return !after.differs(before, file) || enclosingIn(addedBy(w.Results), file) != ""
 		})
@@ -81,15 +80,4 @@ func (r *Repo) runWarmSteps(ctx context.Context, tree Worktree, steps []WarmStep
 		before = after
 	}
 	return nil
-}
-
-// idleInputs warns of each input that matches nothing. If it is a typing mistake, the
-// result would pass for fresh whatever changed.
-func (s WarmStep) idleInputs(tracked []string) (warnings []string) {
-	for _, input := range s.Inputs {
-		if !slices.ContainsFunc(tracked, func(file string) bool { return glob.Match(input, file) }) {
-			warnings = append(warnings, fmt.Sprintf("the input %q of `%s` matches no tracked file", input, s.Name))
-		}
-	}
-	return warnings
 }

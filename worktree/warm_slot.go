@@ -67,10 +67,11 @@ type fitter struct {
 	*Repo
 	wanted, fingerprint string
 	diffs               map[string]slotDiff
+	included            *includedFiles
 }
 
-func (r *Repo) fitterFor(config gitConfig, wanted string) fitter {
-	return fitter{Repo: r, wanted: wanted, fingerprint: r.checkoutFingerprint(config), diffs: map[string]slotDiff{}}
+func (r *Repo) fitterFor(config gitConfig, wanted string, included *includedFiles) fitter {
+	return fitter{Repo: r, wanted: wanted, fingerprint: r.checkoutFingerprint(config), diffs: map[string]slotDiff{}, included: included}
 }
 
 func (f fitter) fit(ctx context.Context, s warmSlot) fit {
@@ -90,12 +91,12 @@ func (f fitter) fit(ctx context.Context, s warmSlot) fit {
 	if diff.changesAttributes() || diff.changesSubmodule {
 		return fit{slot: s}
 	}
-	return fit{slot: s, diff: diff, good: f.stillGood(s.Results, diff.files)}
+	return fit{slot: s, diff: diff, good: f.stillGood(ctx, s.Results, diff.files)}
 }
 
 // claimWarmSlot fills a registered worktree from the warm slot that fits best.
 func (r *Repo) claimWarmSlot(ctx context.Context, c *pendingCreate) (claimed bool, err error) {
-	fitter := r.fitterFor(c.config, c.Commit)
+	fitter := r.fitterFor(c.config, c.Commit, c.included)
 	var fits []fit
 	for _, s := range r.warmSlots(warmSlotsDir) {
 		fits = append(fits, fitter.fit(ctx, s))
@@ -155,7 +156,7 @@ func (r *Repo) moveWarmSlotIn(ctx context.Context, c *pendingCreate, slotDir str
 // copyFromTemplate gives a fresh checkout the template's results, as far as they fit
 // its commit and can be copied. Their paths lead to ownPlace, if that is given, and
 // otherwise to a new alias.
-func (r *Repo) copyFromTemplate(ctx context.Context, config gitConfig, tree Worktree, ownPlace string) (w warmth, err error) {
+func (r *Repo) copyFromTemplate(ctx context.Context, fitter fitter, tree Worktree, ownPlace string) (w warmth, err error) {
 	if !state.Exists(r.statePath("pool", templateDir)) {
 		return w, nil
 	}
@@ -169,7 +170,7 @@ func (r *Repo) copyFromTemplate(ctx context.Context, config gitConfig, tree Work
 		return w, nil
 	}
 	template := templates[0]
-	good := r.fitterFor(config, tree.Commit).fit(ctx, template).good
+	good := fitter.fit(ctx, template).good
 	cannotCopy := func(result warmResult) bool { return result.EditedTracked != "" || result.Uncopyable != "" }
 	if first := slices.IndexFunc(template.Results, cannotCopy); first >= 0 {
 		good = separable(template.Results, min(good, first))

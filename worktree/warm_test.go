@@ -129,8 +129,17 @@ func TestAStepThatFailsInThePoolLeavesNoSlotAndIsShown(t *testing.T) {
 	Equal(t, f.states(), []string{"failed"})
 	Equal(t, f.Sh(f.Dir, "ls -A app.worktrees"), "")
 	f.ran()
-	Check(t, f.Maintain(t.Context()))
-	Equal(t, f.ran(), "") // The refill does not try again at once.
+	refillRuns := func(want string) {
+		t.Helper()
+		Equal(t, f.Maintain(t.Context()) != nil, want != "")
+		Equal(t, f.ran(), want)
+	}
+	f.Write(f.root+"/.git/config.lock", "")
+	refillRuns("install broken")
+	refillRuns("") // No try is spent while the lock stays.
+	f.Sh(f.root, "rm .git/config.lock")
+	refillRuns("install broken")
+	refillRuns("") // Three tries are enough for now.
 
 	wt := Must(f.Create(t.Context(), "a", nil))
 	Equal(t, fmt.Sprint(wt.Warm, wt.Warnings), "false [exit status 3]")
@@ -190,7 +199,7 @@ func TestASlotIsWarmedWhereAnInstallerFindsWhatAWorktreeHas(t *testing.T) {
 	f.addSubmodule()
 	f.Sh(f.root, "echo old >.env; mkdir node_modules; touch node_modules/mains; printf '.env\\nnode_modules\\n' >.worktreeinclude")
 	probe := f.step("probe", `rm -r node_modules; mkdir node_modules; test "$(git rev-parse --show-toplevel)" = "$PWD"; test -z "$(git status -s)"
-		cat .env lib/README.md >node_modules/saw; dirname "$PWD" >node_modules/parent`)
+		cat .env lib/README.md >node_modules/saw; dirname "$PWD" >node_modules/parent`, "*.lock")
 	f.reopen(f.root, worktree.Options{Config: worktree.Config{Path: ".git-worktrees/{{.Slug}}"}, Steps: worktree.Steps{Warm: []worktree.WarmStep{probe}}})
 	f.fill(1)
 	f.Write(f.root+"/.env", "new\n")

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,10 +23,20 @@ func (a *app) pool() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.warn(poolWarnings(status)...)
 			return show(a, status, poolTable(status))
 		}))
 	cmd.AddCommand(a.poolFill())
 	return cmd
+}
+
+// poolWarnings gives each warning once, though every slot has it.
+func poolWarnings(status worktree.PoolStatus) (warnings []string) {
+	for _, slot := range status.Slots {
+		warnings = append(warnings, slot.Warnings...)
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings)
 }
 
 func poolTable(status worktree.PoolStatus) string {
@@ -44,10 +54,18 @@ func poolTable(status worktree.PoolStatus) string {
 			kind = "warm"
 		}
 		size := fmt.Sprintf("%.1f MiB", float64(slot.Bytes)/mebibyte)
-		detail := strings.ReplaceAll(slot.Detail, "\n", " | ")
-		rows = append(rows, []string{string(slot.State), kind, fmt.Sprintf("%.8s", slot.Commit), size, detail})
+		rows = append(rows, []string{string(slot.State), kind, fmt.Sprintf("%.8s", slot.Commit), size, slot.Detail})
+		if slot.Log != "" {
+			summary += "\nThe failure's whole output is in " + printable(slot.Log) + "\n`coppice pool fill N` tries again."
+		}
 	}
 	return table(rows) + "\n" + summary
+}
+
+// filled is the result of `pool fill`.
+type filled struct {
+	Ready    int      `json:"ready"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 func (a *app) poolFill() *cobra.Command {
@@ -66,6 +84,12 @@ func (a *app) poolFill() *cobra.Command {
 			if err := project.FillPool(ctx, n); err != nil {
 				return err
 			}
-			return show(a, map[string]int{"ready": n}, fmt.Sprintf("%d ready.", n))
+			result := filled{Ready: n}
+			// The fill has worked, even if there is no base to compare an empty pool with.
+			if status, err := project.PoolStatus(ctx); err == nil {
+				result.Warnings = poolWarnings(status)
+			}
+			a.warn(result.Warnings...)
+			return show(a, result, fmt.Sprintf("%d ready.", n))
 		}))
 }

@@ -86,6 +86,7 @@ func Examine(ctx context.Context, project *workspace.Project, wt worktree.Worktr
 	e.checkClients()
 	e.checkTrust()
 	e.checkStoredFiles()
+	e.checkPool(ctx)
 	e.checkGate(ctx)
 	e.checkGateway(ctx)
 	e.checkSandboxes(ctx)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -90,10 +91,34 @@ func (w warmRunner) step(hook hooks.Hook) worktree.Step {
 	}
 }
 
-// warmFailure includes the hook's last words, since in the pool nobody was watching.
+// warmFailure says why a hook failed, since in the pool nobody was watching. Its first
+// line stands alone, and the others are an excerpt of the output.
 func warmFailure(result hooks.Result) error {
 	const linesShown = 10
 	lines := strings.Split(strings.TrimSpace(result.Stdout+"\n"+result.Stderr), "\n")
-	lastWords := strings.Join(lines[max(0, len(lines)-linesShown):], "\n")
-	return fault.Errorf(hooks.ErrVetoed, "%s", strings.TrimSpace(fmt.Sprintf("the warm hook `%s` failed: %s\n%s", result.Command, result.Error, lastWords)))
+	cause := causeIn(lines)
+	summary := fmt.Sprintf("the warm hook `%s` failed: %s", strings.Join(strings.Fields(result.Command), " "), result.Error)
+	if lines[cause] != "" {
+		summary += ": " + strings.TrimSpace(lines[cause])
+	}
+	excerpt := lines[cause+1 : min(len(lines), cause+linesShown)]
+	if cause > 0 && cause == len(lines)-1 {
+		excerpt = lines[max(0, len(lines)-linesShown):]
+	}
+	return fault.Errorf(hooks.ErrVetoed, "%s", strings.TrimSpace(summary+"\n"+strings.Join(excerpt, "\n")))
+}
+
+// errorLine matches how installers mark an error, and not a package such as http-errors.
+var errorLine = regexp.MustCompile(`(?i)(^|[\s\[])(\w*error|err!|err_\w+|fatal)([\s:\]]|$)`)
+
+// causeIn guesses which line of a failed command's output says why: the first error that
+// is a sentence, else the last line. npm begins with a bare code, and ends with its usage.
+func causeIn(lines []string) int {
+	const wordsInASentence = 5
+	for i, line := range lines {
+		if errorLine.MatchString(line) && len(strings.Fields(line)) >= wordsInASentence {
+			return i
+		}
+	}
+	return len(lines) - 1
 }

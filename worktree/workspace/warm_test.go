@@ -1,6 +1,7 @@
 package workspace_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -85,13 +86,45 @@ func TestInitProposesAWarmHookForEachLockFile(t *testing.T) {
 	Contains(t, proposed[1].Run, "python3 -m venv")
 }
 
-func TestInitProposesNoInputsWhereTheInstallBuildsTheSource(t *testing.T) {
-	for script, wantInputs := range map[string]bool{"husky": true, "tsc": false} {
-		t.Run(script, func(t *testing.T) {
+func TestInitProposesWhatTheInstallerReads(t *testing.T) {
+	const npm = "mkdir lib; touch package-lock.json; "
+	// No inputs are wanted where the install reads the project's own source.
+	for name, c := range map[string]struct{ files, want string }{
+		"husky":        {files: npm + `echo '{"scripts": {"prepare": "husky"}}' >lib/package.json`, want: "package.json package-lock.json"},
+		"a build":      {files: npm + `echo '{"scripts": {"prepare": "tsc"}}' >lib/package.json`},
+		"a local one":  {files: npm + `echo '{"dependencies": {"a": "1", "b": "./lib"}}' >package.json`},
+		"pnpm":         {files: "mkdir fixes; touch pnpm-lock.yaml .npmrc .pnpmfile.cjs fixes/a.patch", want: ".npmrc *.patch .pnpmfile.* pnpm-lock.yaml"},
+		"uv":           {files: `touch uv.toml; echo 'source = { registry = "https://example.com" }' >uv.lock`, want: "uv.toml uv.lock"},
+		"poetry":       {files: `echo 'type = "directory"' >poetry.lock`},
+		"bundler":      {files: "touch Gemfile.lock Gemfile a.gemspec", want: "Gemfile *.gemspec Gemfile.lock"},
+		"composer":     {files: `touch composer.lock; echo '{"autoload": {"classmap": []}}' >composer.json`},
+		"pip, a local": {files: "echo '-e .' >requirements.txt"},
+		"pip": {
+			files: `mkdir r; printf -- '-r r/base.txt # why\na @ https://example.com/a.zip\n' >requirements.txt
+				printf -- '--constraint=../pins.txt\n-rbase.txt\nb>=1.0\n' >r/base.txt; touch pins.txt`,
+			want: "requirements.txt r/base.txt pins.txt",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.Commit(f.root, "package-lock.json", "{}")
-			f.Commit(f.root, "lib/package.json", `{"scripts": {"prepare": "`+script+`"}}`)
-			Equal(t, strings.Contains(f.Read(Must(f.project().Init(t.Context()))), `"inputs"`), wantInputs)
+			f.Sh(f.root, c.files+"; git add -A")
+			proposal := regexp.MustCompile(`//   (\{"run".*\}),`).FindStringSubmatch(f.Read(Must(f.project().Init(t.Context()))))
+			var hook hooks.Hook
+			Check(t, json.Unmarshal([]byte(proposal[1]), &hook))
+			Equal(t, strings.Join(hook.Inputs, " "), c.want)
 		})
 	}
+}
+
+func TestAFailedSlotShowsItsCauseAndWhereItsOutputIs(t *testing.T) {
+	f := newFixture(t)
+	f.Commit(f.root, "install", "echo npm error code EUSAGE; echo npm error the lock is out of date; seq -f 'npm error usage %g' 30; exit 1")
+	f.configure(`{"hooks": {"warm": [{"run": "sh install"}]}}`)
+	project := f.project()
+	Is(t, project.FillPool(t.Context(), 1), hooks.ErrVetoed)
+	failed := Must(project.PoolStatus(t.Context())).Slots[0]
+	Equal(t, failed.Detail, "the warm hook `sh install` failed: exit status 1: npm error the lock is out of date")
+	Contains(t, f.Read(failed.Log), "EUSAGE", "usage 30")
+	Check(t, project.FillPool(t.Context(), 0))
+	Equal(t, state.Exists(failed.Log), false)
 }
