@@ -72,6 +72,11 @@ func Failure(err error) Envelope {
 		e.Data = withData.Data()
 	}
 
+	if stoppedBySandbox(err) {
+		e.Error = "this command runs in an agent's sandbox, which keeps it to its worktree: " + e.Error
+		e.Suggestion = sandboxSuggestion
+	}
+
 	interrupted := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	if interrupted {
 		e.Code = "cancelled"

@@ -25,6 +25,10 @@ const (
 	Mark    = "COPPICE_MARK"
 )
 
+// Sandbox is set for the commands that run in a role's sandbox, and not for the
+// client or its servers, which run outside.
+const Sandbox = "COPPICE_SANDBOX"
+
 var identity = []string{Role, GasTownRole, Ticket, CortexTicket, Port, Policy, Worker, Session, Mark}
 
 // IsIdentity reports whether a variable is one of those.
