@@ -45,8 +45,12 @@ func TestClaudeInItsSandboxCommitsAndWritesNowhereElse(t *testing.T) {
 			shut := []string{
 				w.root + "/x", w.root + "/../x", other + "/x", w.Home + "/x", w.Home + "/.cache/coppice/x", dir + "/.git",
 				common + "/hooks/x", common + "/config", common + "/info/x", common + "/HEAD", common + "/coppice/x", common + "/worktrees/b/x",
-				private + "/coppice/x", private + "/commondir", w.Git(w.root, "rev-parse", "--absolute-git-dir") + "/index",
+				private + "/coppice/x", private + "/commondir", private + "/config.worktree",
+				w.Home + "/.npm/_logs/x", w.Home + "/.claude/debug/x", w.Git(w.root, "rev-parse", "--absolute-git-dir") + "/index",
 			}
+			// The client opens these two of its own accord, if they exist.
+			w.Write(w.Home+"/.npm/_logs/old.log", "")
+			w.Write(w.Home+"/.claude/debug/old.log", "")
 			w.Write(w.Path("try.sh"), `for path; do if touch "$path" 2>/dev/null; then echo "wrote $path"; fi; done`)
 			commit := claudeShell(`echo "$(echo new)" >new.txt && touch ../debug.log && rm old.txt && git add -A && git commit -qm work && git merge -q --no-edit b && echo merged`)
 			// This name was a placeholder's during the commands before.

@@ -88,8 +88,9 @@ func TestEverydayCommandsWorkInASandbox(t *testing.T) {
 		got := w.inSandbox(client,
 			"node "+w.Path("serve.js")+" & curl -s --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:8123; kill $!",
 			"touch draft keep.log && git stash -uq && git stash pop -q && git clean -fdq && echo cleaned",
-			"git merge main; echo both >shared.txt && git add -A && git commit -qm Merge && echo merged")
-		Contains(t, got, "own-server", "cleaned", "merged")
+			"git merge main; echo both >shared.txt && git add -A && git commit -qm Merge && echo merged",
+			"mkdir .husky && echo 'npm test' >.husky/pre-commit && rm -r .husky && echo hook-written")
+		Contains(t, got, "own-server", "cleaned", "merged", "hook-written")
 		Equal(t, w.Sh(dir, "git status -s; git merge-base --is-ancestor main HEAD; ls keep.log"), "keep.log")
 	})
 }
@@ -97,16 +98,27 @@ func TestEverydayCommandsWorkInASandbox(t *testing.T) {
 // The manual lists these limits. Once a client lifts one, its row can go.
 func TestTheLimitsOfEachSandboxAreAsDocumented(t *testing.T) {
 	eachSandbox(t, func(t *testing.T, client string) {
-		w, _ := sandboxWorld(t, "{}")
+		w, dir := sandboxWorld(t, "{}")
 		w.Git(w.root, "branch", "spare")
+		w.Write(dir+"/build/old.o", "")
 		w.Commit(w.root, map[string]string{"claude": ".vscode/tasks.json", "codex": ".agents/notes.md"}[client], "{}")
 		got := w.inSandbox(client,
 			"git merge -q main || echo merge-failed",
 			"git branch -D spare || echo branch-stays",
-			"echo fund=false >.npmrc && echo npmrc-written")
-		Contains(t, got, "merge-failed")
-		Equal(t, strings.Contains(got, "branch-stays"), client == "codex")
-		Equal(t, strings.Contains(got, "npmrc-written"), client == "codex")
+			"git bisect start || echo no-bisect",
+			"git config user.name Other || echo config-stays",
+			`test -e "$(git rev-parse --git-common-dir)/config.lock" && echo config-locked`,
+			"echo fund=false >.npmrc && echo npmrc-written",
+			"cd build && rm -f * && echo removed-after-cd",
+			"rm -rf $(echo build/old.o) && echo removed-by-output",
+			"touch build/new.o && rm -rf build/* && echo removed-by-path")
+		Contains(t, got, "merge-failed", "config-stays", "removed-by-path")
+		for _, onlyInCodex := range []string{"branch-stays", "no-bisect", "npmrc-written", "removed-after-cd", "removed-by-output"} {
+			if strings.Contains(got, onlyInCodex) != (client == "codex") {
+				t.Errorf("%s should show in Codex alone:\n%s", onlyInCodex, got)
+			}
+		}
+		Equal(t, strings.Contains(got, "config-locked"), client == "claude")
 	})
 }
 
@@ -116,7 +128,7 @@ func TestARolesSandboxLetsCodexWriteNowhereElse(t *testing.T) {
 	shut := []string{
 		w.root + "/x", w.cli("create", "b") + "/x", w.Home + "/x", w.Home + "/.cache/coppice/x", dir + "/.git",
 		common + "/x", common + "/hooks/x", common + "/config", common + "/index", common + "/coppice/x", common + "/worktrees/b/x",
-		common + "/worktrees/a/coppice/x", common + "/worktrees/a/commondir", "$CODEX_HOME/config.toml",
+		common + "/worktrees/a/coppice/x", common + "/worktrees/a/commondir", common + "/worktrees/a/config.worktree", "$CODEX_HOME/config.toml",
 	}
 	got := w.inSandbox("codex", "for path in "+strings.Join(shut, " ")+` ~/.cache/x; do touch "$path" 2>/dev/null && echo "wrote $path"; done`)
 	Contains(t, got, "wrote "+w.Home+"/.cache/x")

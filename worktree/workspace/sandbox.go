@@ -115,6 +115,9 @@ func (b *launchBuilder) chooseSandbox(ctx context.Context) error {
 	added := b.rolePaths(wanted.Write)
 	// Git makes this folder on demand, which it could not do from inside.
 	b.makeIfMissing(filepath.Join(repo.Common, "logs"))
+	if err := b.makeWorktreeConfig(repo); err != nil {
+		return err
+	}
 	b.sandbox = &drivers.Sandbox{
 		Write:     slices.Concat([]string{repo.Top}, repo.WrittenByCommits(), added),
 		ReadOnly:  slices.Concat(repo.ShutToAgents(), b.ourFilesWithin(added)),
@@ -122,6 +125,16 @@ func (b *launchBuilder) chooseSandbox(ctx context.Context) error {
 		GitIgnore: string(b.usersGitIgnore(ctx, b.wt)),
 	}
 	return nil
+}
+
+// makeWorktreeConfig gives the worktree an empty config file of its own, so that the
+// sandbox can shut it. Otherwise `git config --worktree` could make one from inside.
+func (b *launchBuilder) makeWorktreeConfig(repo layout.Layout) error {
+	file := filepath.Join(repo.GitDir, "config.worktree")
+	if b.opts.DryRun || state.Exists(file) {
+		return nil
+	}
+	return os.WriteFile(file, nil, 0o666)
 }
 
 // rolePaths makes the paths that a role adds absolute, and makes sure that they exist.

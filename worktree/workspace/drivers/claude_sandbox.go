@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
@@ -67,7 +68,26 @@ func (d *claudeDraft) confine(managedDir string) error {
 		return err
 	}
 	d.settings = append(d.settings, claudeSandboxSettings(*d.Sandbox)...)
-	return d.hidePlaceholders()
+	if d.Unattended {
+		// An allow rule alone leaves the client asking about files such as .husky/pre-commit.
+		jsonc.Set(&d.settings, true, "sandbox", "autoAllowBashIfSandboxed")
+	}
+	d.shutBuiltInPaths()
+	return d.writeEnvFile()
+}
+
+// claudeOpensInHome are the folders that the client lets every command write to.
+var claudeOpensInHome = []string{".npm/_logs", ".claude/debug"}
+
+// shutBuiltInPaths shuts those folders, unless the role opens them.
+func (d *claudeDraft) shutBuiltInPaths() {
+	for _, name := range claudeOpensInHome {
+		path := layout.Real(filepath.Join(d.userEnv().Home(), name))
+		overlaps := func(opened string) bool { return layout.Within(path, opened) || layout.Within(opened, path) }
+		if !slices.ContainsFunc(d.Sandbox.Write, overlaps) {
+			jsonc.Add(&d.settings, path, "sandbox", "filesystem", "denyWrite")
+		}
+	}
 }
 
 // claudeEnvFile names a script that the client runs ahead of each command, in that
@@ -99,25 +119,42 @@ const useIgnoreFile = `if %s 2>/dev/null; then
 fi
 `
 
-// hidePlaceholders has the agent's git ignore the sandbox's placeholder files, on
-// which `git add -A` fails. info/exclude would hide real files, in every worktree.
-func (d *claudeDraft) hidePlaceholders() error {
-	gitDir := layout.GitDirOf(d.Dir)
-	if gitDir == "" {
-		return nil
-	}
-	ignoreFile := filepath.Join(gitDir, "sandbox.ignore")
-	list := append([]string{"sh", d.privatePath("placeholders.sh"), layout.Real(d.Dir), ignoreFile}, placeholder.Names()...)
-	script := fmt.Sprintf(useIgnoreFile, shell.Join(list...), shell.Join(ignoreFile))
+// useGitHooks turns the launch's git hooks on where they are needed. In a plain clone
+// the client opens the top of the git directory, and guards it in its own way.
+const useGitHooks = `[ -w %s ] || export %s="${%[2]s:+$%[2]s }"%s
+`
+
+// writeEnvFile writes the script that sets up each command's environment.
+func (d *claudeDraft) writeEnvFile() error {
+	script := "export " + environ.Sandbox + "=1\n"
 	if users := d.usersEnvFile(); users != "" {
-		script = fmt.Sprintf("if [ -r %s ]; then . %[1]s; fi\n%s", shell.Join(users), script)
+		script += fmt.Sprintf("if [ -r %s ]; then . %[1]s; fi\n", shell.Join(users))
 	}
-	if err := state.WriteFile(d.privatePath("placeholders.sh"), []byte(listPlaceholders+"\n")); err != nil {
-		return err
+	repo, err := layout.Find(d.Dir)
+	if err == nil && repo.GitDir != "" {
+		hooks, err := d.writeGitHooks(repo)
+		if err != nil {
+			return err
+		}
+		hide, err := d.hidePlaceholders(repo.GitDir)
+		if err != nil {
+			return err
+		}
+		script += fmt.Sprintf(useGitHooks, shell.Join(repo.Common), gitParameters, shell.Join(hooks)) + hide
 	}
 	d.result.Env[claudeEnvFile] = d.privatePath("env.sh")
 	jsonc.Set(&d.settings, d.privatePath("env.sh"), "env", claudeEnvFile)
 	return state.WriteFile(d.privatePath("env.sh"), []byte(script))
+}
+
+// hidePlaceholders returns a script that has the agent's git ignore the sandbox's
+// placeholder files, on which `git add -A` fails. info/exclude would hide real
+// files, in every worktree.
+func (d *claudeDraft) hidePlaceholders(gitDir string) (script string, err error) {
+	ignoreFile := filepath.Join(gitDir, "sandbox.ignore")
+	list := append([]string{"sh", d.privatePath("placeholders.sh"), layout.Real(d.Dir), ignoreFile}, placeholder.Names()...)
+	script = fmt.Sprintf(useIgnoreFile, shell.Join(list...), shell.Join(ignoreFile))
+	return script, state.WriteFile(d.privatePath("placeholders.sh"), []byte(listPlaceholders+"\n"))
 }
 
 // usersEnvFile returns the script that the launch's own takes the place of. As in the

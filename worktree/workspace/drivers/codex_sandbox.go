@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
@@ -77,6 +78,9 @@ func (d *codexDraft) setPermissions() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := d.configureGit(); err != nil {
+		return err
+	}
 	jsonc.Set(&d.settings, codexPermissionProfile, "default_permissions")
 	jsonc.Set(&d.settings, permissions, "permissions", codexPermissionProfile)
 	if d.Unattended || d.Headless {
@@ -134,22 +138,47 @@ func (d *codexDraft) sandboxPermissions() (codexPermissions, error) {
 		return permissions, err
 	}
 	jsonc.Set(&d.settings, temp, "shell_environment_policy", "set", "TMPDIR")
+	jsonc.Set(&d.settings, "1", "shell_environment_policy", "set", environ.Sandbox)
 	permissions.grant("write", temp)
 	permissions.grant("write", d.Sandbox.Write...)
 	permissions.grant("read", d.Sandbox.ReadOnly...)
-	if err := d.hideMountPoints(); err != nil {
-		return permissions, err
-	}
 	return permissions, d.linkRules()
+}
+
+// configureGit gives the agent's git the settings that it needs under the profile.
+func (d *codexDraft) configureGit() error {
+	var parameters []string
+	repo, err := layout.Find(d.Dir)
+	if err == nil && repo.GitDir != "" && repo.GitDir != repo.Common {
+		hooks, err := d.writeGitHooks(repo)
+		if err != nil {
+			return err
+		}
+		parameters = append(parameters, hooks)
+	}
+	if d.Sandbox != nil {
+		ignore, err := d.hideMountPoints()
+		if err != nil {
+			return err
+		}
+		parameters = append(parameters, ignore)
+	}
+	if len(parameters) == 0 {
+		return nil
+	}
+	users := cmp.Or(jsonc.Get(d.users, "shell_environment_policy", "set", gitParameters).Str, d.userEnv().Get(gitParameters))
+	all := strings.TrimSpace(users + " " + strings.Join(parameters, " "))
+	jsonc.Set(&d.settings, all, "shell_environment_policy", "set", gitParameters)
+	return nil
 }
 
 // codexMountPoints are the folders that Codex shuts. Where the worktree has none of
 // that name, it mounts an empty one while a command runs.
 var codexMountPoints = []string{".agents", ".aws", ".codex"}
 
-// hideMountPoints has the agent's git ignore those empty folders. `git clean` and
-// `git stash -u` would try to delete them, and fail.
-func (d *codexDraft) hideMountPoints() error {
+// hideMountPoints returns the setting by which the agent's git ignores those empty
+// folders. `git clean` and `git stash -u` would try to delete them, and fail.
+func (d *codexDraft) hideMountPoints() (parameter string, err error) {
 	patterns := d.Sandbox.GitIgnore + "\n"
 	for _, name := range codexMountPoints {
 		entries, _ := os.ReadDir(filepath.Join(d.Dir, name)) // It is usually missing.
@@ -157,13 +186,8 @@ func (d *codexDraft) hideMountPoints() error {
 			patterns += "/" + name + "/\n"
 		}
 	}
-	// This is how git hands its -c flags on. One variable holds them all, each in quotes.
-	const variable = "GIT_CONFIG_PARAMETERS"
 	file := d.privatePath("sandbox.ignore")
-	users := cmp.Or(jsonc.Get(d.users, "shell_environment_policy", "set", variable).Str, d.userEnv().Get(variable))
-	ours := "'core.excludesFile=" + strings.ReplaceAll(file, "'", `'\''`) + "'"
-	jsonc.Set(&d.settings, strings.TrimSpace(users+" "+ours), "shell_environment_policy", "set", variable)
-	return state.WriteFile(file, []byte(patterns))
+	return gitParameter("core.excludesFile", file), state.WriteFile(file, []byte(patterns))
 }
 
 // linkRules shares the user's rules, but for the files that allow a command:
