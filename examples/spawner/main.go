@@ -94,7 +94,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if a.json && !stdoutIsProtocol {
 		_ = json.NewEncoder(a.stdout).Encode(failure)
 	} else {
-		fmt.Fprintf(a.stderr, "spawner: %s\n%s\n", failure.Error, failure.Suggestion)
+		fmt.Fprintf(a.stderr, "spawner: %s\n%s\n", sessions.PlainText(failure.Error), failure.Suggestion)
 	}
 	return 1
 }

@@ -26,7 +26,7 @@ func TestListShowsWhatCanBeReadAndWarnsOfTheRest(t *testing.T) {
 	store := ticketsmock.NewMockStore(gomock.NewController(t))
 	store.EXPECT().List(gomock.Any()).Return([]tickets.Ticket{{ID: "a1", Title: "Fix\nit", Status: tickets.Backlog}}, tickets.ErrDamaged)
 	status, out := runOn(t, store, "ticket", "list")
-	if want := "warning: damaged file\nID  STATUS   TITLE\na1  backlog  Fix it\n"; status != 0 || out != want {
+	if want := "warning: damaged file\nID  STATUS   TITLE   STAGE\na1  backlog  Fix it  ready\n"; status != 0 || out != want {
 		t.Errorf("exit %d, printed %q", status, out)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
 )
 
@@ -21,31 +22,118 @@ func (a *app) ticket() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.ticketCreate(), a.ticketList(), a.ticketMove(), a.ticketDelete(), a.ticketShow())
+	cmd.AddCommand(a.ticketCreate(), a.ticketImport(), a.ticketEdit(), a.ticketMove(), a.ticketDelete())
+	cmd.AddCommand(a.ticketList(), a.ticketShow(), a.ticketDiff())
+	cmd.AddCommand(a.ticketComment(), a.ticketAccept(), a.ticketReject(), a.ticketRetry())
 	return cmd
 }
 
+// draftFlags are those that create and edit share.
+type draftFlags struct {
+	tickets.Draft
+	bodyFile string
+}
+
+func (d *draftFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&d.Body, "body", "", "what the agent should do")
+	flags.StringVar(&d.bodyFile, "body-file", "", "read the body from this `file`, or from - for stdin")
+	flags.StringSliceVar(&d.After, "after", nil, "the `ids` of tickets whose work it needs")
+	flags.IntVar(&d.Priority, "priority", 0, "the highest starts first")
+	cmd.MarkFlagsMutuallyExclusive("body", "body-file")
+}
+
+func (d *draftFlags) readBody() error {
+	if d.bodyFile == "" {
+		return nil
+	}
+	file, err := openInput(d.bodyFile)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	d.Body, err = tickets.ReadBody(file)
+	return err
+}
+
+func openInput(name string) (*os.File, error) {
+	if name == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(name)
+}
+
 func (a *app) ticketCreate() *cobra.Command {
-	var body, bodyFile string
+	var draft draftFlags
 	cmd := a.command("create TITLE", "Put a ticket in the backlog, and print its id", cobra.ExactArgs(1),
 		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
-			if bodyFile != "" {
-				text, err := os.ReadFile(bodyFile)
-				if err != nil {
-					return err
-				}
-				body = string(text)
+			if err := draft.readBody(); err != nil {
+				return err
 			}
-			ticket, err := foreman.Board().Create(ctx, args[0], body)
+			draft.Title = args[0]
+			ticket, err := foreman.Board().Add(ctx, draft.Draft)
 			if err != nil {
 				return err
 			}
 			return show(a, ticket, ticket.ID)
 		})
-	cmd.Flags().StringVar(&body, "body", "", "what the agent should do")
-	cmd.Flags().StringVar(&bodyFile, "body-file", "", "read the body from this `file`")
-	cmd.MarkFlagsMutuallyExclusive("body", "body-file")
+	draft.addTo(cmd)
 	return cmd
+}
+
+func (a *app) ticketEdit() *cobra.Command {
+	var draft draftFlags
+	var cmd *cobra.Command
+	cmd = a.command("edit ID", "Change a ticket; --after '' takes away all that it comes after", cobra.ExactArgs(1),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			if err := draft.readBody(); err != nil {
+				return err
+			}
+			var edit tickets.Edit
+			isGiven := cmd.Flags().Changed
+			if isGiven("title") {
+				edit.Title = &draft.Title
+			}
+			if isGiven("body") || isGiven("body-file") {
+				edit.Body = &draft.Body
+			}
+			if isGiven("after") {
+				edit.After = &draft.After
+			}
+			if isGiven("priority") {
+				edit.Priority = &draft.Priority
+			}
+			ticket, err := foreman.Board().Update(ctx, args[0], edit)
+			if err != nil {
+				return err
+			}
+			return show(a, ticket, "Edited "+ticket.ID+".")
+		})
+	draft.addTo(cmd)
+	cmd.Flags().StringVar(&draft.Title, "title", "", "the new title")
+	cmd.MarkFlagsOneRequired("title", "body", "body-file", "after", "priority")
+	return cmd
+}
+
+func (a *app) ticketImport() *cobra.Command {
+	return a.command("import FILE", "Add the issues from `gh issue list --json number,title,body,url`; - is stdin", cobra.ExactArgs(1),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			file, err := openInput(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			imported, err := foreman.Board().Import(ctx, file)
+			if err != nil {
+				return err
+			}
+			var lines []string
+			for _, ticket := range imported.Added {
+				lines = append(lines, ticket.ID+"\t"+oneLine(ticket.Title))
+			}
+			lines = append(lines, fmt.Sprintf("%d added, and %d there already.", len(imported.Added), len(imported.Existing)))
+			return show(a, imported, lines...)
+		})
 }
 
 func (a *app) ticketList() *cobra.Command {
@@ -57,21 +145,22 @@ func (a *app) ticketList() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			lines := []string{"ID\tSTATUS\tTITLE"}
+			lines := []string{"ID\tSTATUS\tTITLE\tSTAGE"}
 			for _, ticket := range listing.Tickets {
-				lines = append(lines, fmt.Sprintf("%s\t%s\t%s", ticket.ID, ticket.Status, shortTitle(ticket.Title)))
+				lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%s", ticket.ID, ticket.Status, oneLine(ticket.Title), ticket.Stage))
 			}
 			a.warn(listing.Warnings...)
 			return show(a, listing, lines...)
 		})
 	cmd.Flags().StringVar((*string)(&filter.Status), "status", "", "only backlog, progress or done")
+	cmd.Flags().StringVar((*string)(&filter.Stage), "stage", "", "only blocked, ready, working, review, landing, done or stuck")
 	return cmd
 }
 
-// shortTitle makes a title fit in one cell of a table.
-func shortTitle(title string) string {
-	oneLine := strings.Join(strings.Fields(title), " ")
-	return fmt.Sprintf("%.*s", maxTitleShown, oneLine)
+// oneLine makes text fit in one cell of a table.
+func oneLine(text string) string {
+	words := strings.Fields(sessions.PlainText(text))
+	return fmt.Sprintf("%.*s", maxTitleShown, strings.Join(words, " "))
 }
 
 func (a *app) ticketMove() *cobra.Command {
@@ -95,24 +184,5 @@ func (a *app) ticketDelete() *cobra.Command {
 				return err
 			}
 			return show(a, map[string]string{"id": id}, "Deleted "+id+".")
-		})
-}
-
-func (a *app) ticketShow() *cobra.Command {
-	return a.command("show ID", "Show a ticket", cobra.ExactArgs(1),
-		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
-			ticket, err := foreman.Board().Get(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			heading := fmt.Sprintf("%s (%s, %s)", ticket.Title, ticket.ID, ticket.Status)
-			lines := []string{heading, ticket.Body}
-			for _, session := range ticket.Sessions {
-				lines = append(lines, "Session "+session.ID+" in "+session.Path)
-			}
-			if ticket.Report != nil {
-				lines = append(lines, "Report: "+ticket.Report.Summary)
-			}
-			return showText(a, ticket, lines...)
 		})
 }

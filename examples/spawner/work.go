@@ -1,13 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server"
+	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
 )
 
@@ -37,12 +41,8 @@ func (a *app) spawn() *cobra.Command {
 }
 
 func (a *app) work() *cobra.Command {
-	opts := tickets.WorkOptions{
-		Progress: func(ticket tickets.Ticket, event string) {
-			fmt.Fprintf(a.stderr, "%s %s: %s\n", ticket.ID, ticket.Slug, event)
-		},
-	}
-	cmd := a.command("work", "Drain the backlog, with several unattended agents at a time", cobra.NoArgs,
+	opts := tickets.WorkOptions{Progress: a.showProgress}
+	cmd := a.command("work", "Take the backlog as far as it goes without a person", cobra.NoArgs,
 		func(ctx context.Context, foreman *tickets.Foreman, _ []string) error {
 			if opts.Agents < 1 {
 				return server.Refusal("usage", "--agents must be at least 1", "Try --agents 2.")
@@ -50,16 +50,69 @@ func (a *app) work() *cobra.Command {
 			worked, err := foreman.Work(ctx, &opts)
 			switch {
 			case ctx.Err() != nil:
-				return server.Refusal("cancelled", "interrupted; the agents are still running", "Run `spawner work` again to carry on.")
-			case err != nil:
-				return err
-			case len(worked.Unfinished) > 0:
+				err = server.Refusal("cancelled", "interrupted; the agents are still running", "Run `spawner work` again to carry on.")
+			case err == nil && len(worked.Unfinished) > 0:
 				message := fmt.Sprintf("%d done; not approved: %s", len(worked.Done), strings.Join(worked.Unfinished, ", "))
-				return server.Refusal("unfinished", message, "Read `spawner logs ID`, then run `spawner work` again.")
+				err = server.Refusal("unfinished", message, "See why with `spawner ticket show ID`. Then `comment` on it or `retry` it, and run `spawner work` again.")
 			}
-			return show(a, worked, fmt.Sprintf("%d done. The backlog is empty.", len(worked.Done)))
+			if err == nil || !a.json {
+				err = errors.Join(err, showText(a, worked, describeWork(worked, err == nil)...))
+			}
+			if err != nil {
+				return workError{error: err, worked: worked}
+			}
+			return nil
 		})
 	addSpawnFlags(cmd, &opts.SpawnOptions)
 	cmd.Flags().IntVar(&opts.Agents, "agents", 1, "how many agents work at once")
+	cmd.Flags().BoolVar(&opts.Watch, "watch", false, "stay up for new tickets and for your answers")
 	return cmd
+}
+
+func (a *app) showProgress(ticket tickets.Ticket, event string) {
+	if ticket.ID != "" {
+		event = ticket.ID + " " + ticket.Slug + ": " + event
+	}
+	fmt.Fprintln(a.stderr, indent(sessions.PlainText(event)))
+}
+
+// workError gives the envelope of a run that fell short its summary.
+type workError struct {
+	error
+	worked tickets.Worked
+}
+
+func (e workError) Unwrap() error { return e.error }
+
+func (e workError) Data() json.RawMessage { return server.Success(e.worked).Data }
+
+// describeWork says what has landed, what waits and why, and the cost.
+func describeWork(worked tickets.Worked, ranToItsEnd bool) (lines []string) {
+	for _, ticket := range worked.Tickets {
+		line := fmt.Sprintf("%-7s  %s  %s", ticket.Stage, ticket.ID, oneLine(ticket.Title))
+		approved := cmp.Or(ticket.Approved, &tickets.Approved{})
+		switch {
+		case approved.Landed != "":
+			line += fmt.Sprintf(" (landed as %.10s)", approved.Landed)
+		case ticket.Stage != tickets.StageReview && ticket.Reason != "":
+			line += "\n" + ticket.Reason
+		}
+		if approved.Unsaved != "" {
+			line += "\nnot committed: " + approved.Unsaved
+		}
+		lines = append(lines, indent(line))
+	}
+
+	last := fmt.Sprintf("%d done.", len(worked.Done))
+	if waiting := len(worked.Tickets) - len(worked.Done); waiting > 0 {
+		last += fmt.Sprintf(" %d waiting.", waiting)
+	} else if len(worked.Warnings) > 0 {
+		last += " Some tickets could not be read."
+	} else if ranToItsEnd {
+		last += " The backlog is empty."
+	}
+	if usage := describeUsage(worked.Usage); usage != "" {
+		last += " Used: " + usage + "."
+	}
+	return append(lines, last)
 }

@@ -111,6 +111,9 @@ type Resume struct {
 	Previous Record
 }
 
+// StartsAfresh is the warning for a run whose earlier conversation is not to be had.
+const StartsAfresh = "there was no conversation to resume, so the agent starts afresh"
+
 // CarryOn is how a run goes on from an earlier one.
 type CarryOn struct {
 	// Conversation is that run's, or "".

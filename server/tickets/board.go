@@ -3,7 +3,6 @@ package tickets
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ const (
 	longestTitle = 1000
 	longestBody  = 4 << 20
 	longestSlug  = 30
+	idLength     = 8
 )
 
 // Board holds the rules that tickets follow in every [Store].
@@ -26,10 +26,11 @@ type Board struct {
 	store Store
 	// locator knows where this board runs. Only a foreman's knows its clone.
 	locator *locator
+	memo    *memo
 }
 
 // NewBoard returns a board over store.
-func NewBoard(store Store) *Board { return &Board{store: store, locator: &locator{}} }
+func NewBoard(store Store) *Board { return &Board{store: store, locator: &locator{}, memo: &memo{}} }
 
 func checkText(title, body string) error {
 	switch {
@@ -51,82 +52,78 @@ func slugOf(title string) string {
 	return cmp.Or(strings.TrimRight(string(slug), "-"), "ticket")
 }
 
-// Create puts a ticket in the backlog.
+// Draft is a ticket to add. Only its title is needed.
+type Draft struct {
+	Title, Body string
+	// After and Priority are those of a [Ticket].
+	After    []string
+	Priority int
+}
+
+// Create is [Board.Add] with only a title and a body.
 func (b *Board) Create(ctx context.Context, title, body string) (Ticket, error) {
-	if err := checkText(title, body); err != nil {
+	return b.Add(ctx, Draft{Title: title, Body: body})
+}
+
+// Add puts a ticket in the backlog.
+func (b *Board) Add(ctx context.Context, draft Draft) (Ticket, error) {
+	t := newTicket(state.NewID()[:idLength], draft)
+	if err := checkText(t.Title, t.Body); err != nil {
 		return Ticket{}, err
 	}
+	if err := b.checkAfter(ctx, t.ID, t.After); err != nil {
+		return Ticket{}, err
+	}
+	defer b.memo.forget()
+	if err := b.store.Create(ctx, t); err != nil {
+		return t, err
+	}
+	if err := b.checkStoreKept(ctx, t); err != nil {
+		return Ticket{}, fault.Join(err, b.store.Delete(context.WithoutCancel(ctx), t.ID))
+	}
+	return b.withStage(ctx, t), nil
+}
+
+func newTicket(id string, draft Draft) Ticket {
 	now := time.Now().UTC()
-	t := Ticket{ID: state.NewID()[:8], Slug: slugOf(title), Title: title, Body: body, Status: Backlog, Created: now, Updated: now}
-	return t, b.store.Create(ctx, t)
+	t := Ticket{
+		ID: id, Slug: slugOf(draft.Title), Title: draft.Title, Body: draft.Body, Status: Backlog,
+		After: sortedSet(draft.After), Priority: draft.Priority, Created: now, Updated: now,
+	}
+	t.note(StepCreated, "created")
+	return t
+}
+
+func sortedSet(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
+
+// errOldStore is a host's store with no place for a ticket's newer fields.
+var errOldStore = fault.Hint(fault.Errorf(ErrInvalid, "the store drops a ticket's newer fields, such as After and History"),
+	"Have it keep every field, and check it with ticketstest.CheckStore.")
+
+// checkStoreKept refuses an order that would not hold.
+func (b *Board) checkStoreKept(ctx context.Context, t Ticket) error {
+	if len(t.After) == 0 && t.Priority == 0 {
+		return nil
+	}
+	stored, err := b.store.Get(ctx, t.ID)
+	if err == nil && len(stored.After) == 0 && stored.Priority == 0 {
+		return errOldStore
+	}
+	return err
 }
 
 // Get returns one ticket.
-func (b *Board) Get(ctx context.Context, id string) (Ticket, error) { return b.store.Get(ctx, id) }
-
-// Filter picks tickets. The zero value picks all.
-type Filter struct {
-	Status Status
-	// Query is words that must all be in the id, title or body, in any case.
-	Query string
-}
-
-// Listing is tickets, oldest first.
-type Listing struct {
-	Tickets []Ticket `json:"tickets"`
-	// Warnings report stored tickets that could not be read.
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// List returns the tickets that filter picks. A nil filter picks all.
-func (b *Board) List(ctx context.Context, filter *Filter) (Listing, error) {
-	filter = cmp.Or(filter, &Filter{})
-	if filter.Status != "" {
-		if err := filter.Status.validate(); err != nil {
-			return Listing{}, err
-		}
+func (b *Board) Get(ctx context.Context, id string) (Ticket, error) {
+	t, err := b.store.Get(ctx, id)
+	if err != nil {
+		return t, err
 	}
-	list := Listing{Tickets: []Ticket{}}
-	all, err := b.store.List(ctx)
-	if errors.Is(err, ErrDamaged) {
-		list.Warnings = []string{err.Error()}
-	} else if err != nil {
-		return Listing{}, err
-	}
-	words := strings.Fields(strings.ToLower(filter.Query))
-	for _, t := range all {
-		statusMatches := filter.Status == "" || filter.Status == t.Status
-		if statusMatches && t.containsAll(words) {
-			list.Tickets = append(list.Tickets, t)
-		}
-	}
-	slices.SortFunc(list.Tickets, oldestFirst)
-	return list, nil
-}
-
-func oldestFirst(a, b Ticket) int {
-	if a.Created.Equal(b.Created) {
-		return cmp.Compare(a.ID, b.ID)
-	}
-	return a.Created.Compare(b.Created)
-}
-
-// containsAll takes words in lower case.
-func (t Ticket) containsAll(words []string) bool {
-	if len(words) == 0 {
-		return true
-	}
-	text := strings.ToLower(t.ID + " " + t.Title + " " + t.Body)
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			return false
-		}
-	}
-	return true
+	return b.withStage(ctx, t), nil
 }
 
 // update changes a ticket in the store, and returns it as it was stored.
 func (b *Board) update(ctx context.Context, id string, change func(*Ticket) error) (updated Ticket, err error) {
+	defer b.memo.forget()
 	err = b.store.Update(ctx, id, func(t *Ticket) error {
 		if err := change(t); err != nil {
 			return err
@@ -135,28 +132,77 @@ func (b *Board) update(ctx context.Context, id string, change func(*Ticket) erro
 		updated = *t
 		return nil
 	})
-	return updated, err
+	if err != nil {
+		return updated, err
+	}
+	return b.withStage(ctx, updated), nil
 }
 
-// Edit is a change to a ticket's text. Nil fields stay as they are.
-type Edit struct{ Title, Body *string }
+// errOvertaken drops an update whose ticket is no longer as the caller saw it.
+var errOvertaken = fault.Errorf(ErrConflict, "the ticket has changed meanwhile")
 
-// Update changes a ticket's text.
+// Edit is a change to a ticket. Nil fields stay as they are.
+type Edit struct {
+	Title, Body *string
+	After       *[]string
+	Priority    *int
+}
+
+// Update changes a ticket's text or its place in the order.
 func (b *Board) Update(ctx context.Context, id string, edit Edit) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error {
-		if edit.Title != nil {
-			t.Title = *edit.Title
+	if edit.After != nil {
+		if err := b.checkAfter(ctx, id, *edit.After); err != nil {
+			return Ticket{}, err
 		}
-		if edit.Body != nil {
-			t.Body = *edit.Body
-		}
+	}
+	t, err := b.update(ctx, id, func(t *Ticket) error {
+		t.apply(edit)
 		return checkText(t.Title, t.Body)
 	})
+	if err != nil {
+		return t, err
+	}
+	return t, b.checkStoreKept(ctx, t)
 }
 
-// Move sets a ticket's status, and runs no hook.
+func (t *Ticket) apply(edit Edit) {
+	var changed []string
+	if edit.Title != nil {
+		t.Title = *edit.Title
+		changed = append(changed, "title")
+	}
+	if edit.Body != nil {
+		t.Body = *edit.Body
+		changed = append(changed, "body")
+	}
+	if edit.Priority != nil {
+		t.Priority = *edit.Priority
+		changed = append(changed, "priority")
+	}
+	if edit.After != nil {
+		t.After = sortedSet(*edit.After)
+		changed = append(changed, "order")
+	}
+	if edit.After != nil && t.Stage == StageBlocked {
+		t.clearStage()
+	}
+	if len(changed) > 0 {
+		t.note(StepEdited, "edited: "+strings.Join(changed, ", "))
+	}
+}
+
+// Move sets a ticket's status, and runs no hook. A ticket that is moved back starts
+// afresh, and can land again.
 func (b *Board) Move(ctx context.Context, id string, status Status) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
+		if status == t.Status && t.Stage != StageStuck {
+			return nil
+		}
+		t.note(StepMoved, "moved from "+string(t.ownStage())+" to "+string(status))
+		if status != Done {
+			t.Approved = nil
+		}
+		t.startAfresh()
 		t.move(status)
 		return status.validate()
 	})
@@ -185,7 +231,10 @@ func (t *Ticket) move(status Status) {
 }
 
 // Delete deletes a ticket. Its worktree and branch stay.
-func (b *Board) Delete(ctx context.Context, id string) error { return b.store.Delete(ctx, id) }
+func (b *Board) Delete(ctx context.Context, id string) error {
+	defer b.memo.forget()
+	return b.store.Delete(ctx, id)
+}
 
 func (t *Ticket) checkOpen() error {
 	if t.Status == Done {
@@ -198,48 +247,27 @@ func (t *Ticket) begin() error {
 	if err := t.checkOpen(); err != nil {
 		return err
 	}
+	if t.Status == Backlog {
+		t.clearStage()
+	}
 	t.move(Progress)
 	return nil
 }
 
 func (b *Board) pickup(ctx context.Context, id string) (Ticket, error) {
-	return b.update(ctx, id, (*Ticket).begin)
+	return b.update(ctx, id, func(t *Ticket) error {
+		t.note(StepPickedUp, "picked up")
+		return t.begin()
+	})
 }
 
 func (b *Board) submit(ctx context.Context, id string, report Report) (Ticket, error) {
 	return b.update(ctx, id, func(t *Ticket) error {
 		t.Report = &report
+		t.note(StepReported, "reported: "+report.Summary)
 		if strings.TrimSpace(report.Summary) == "" {
 			return fault.Errorf(ErrInvalid, "a report needs a summary")
 		}
 		return t.checkOpen()
-	})
-}
-
-const approvalHolder = "approval"
-
-// beginApproval lets one approval through at a time, with no lock held while
-// its hooks run. A ticket that is done already comes back as it is.
-func (b *Board) beginApproval(ctx context.Context, id string) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error {
-		switch {
-		case t.Status == Backlog:
-			return fault.Hint(fault.Errorf(ErrInvalid, "ticket %s is not in progress", id), "Pick it up first.")
-		case b.stands(t.Approval):
-			return fault.Hint(conflict(id, "another approval"), "Wait for that approval, then read the ticket.")
-		case t.Status == Progress:
-			t.Approval = b.processClaim(approvalHolder)
-		}
-		return nil
-	})
-}
-
-func (b *Board) endApproval(ctx context.Context, id string, passed bool) (Ticket, error) {
-	return b.update(ctx, id, func(t *Ticket) error {
-		t.Approval = nil
-		if passed {
-			t.move(Done)
-		}
-		return nil
 	})
 }

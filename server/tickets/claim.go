@@ -1,7 +1,6 @@
 package tickets
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -128,16 +127,28 @@ func (b *Board) heldError(t Ticket) error {
 // Release gives up a claim if holder still has it, so that undoing a failed
 // start never undoes a later winner. The status stays.
 func (b *Board) Release(ctx context.Context, id, holder string) error {
-	return b.release(ctx, id, holder, "")
-}
-
-// release also moves the ticket, unless backTo is empty.
-func (b *Board) release(ctx context.Context, id, holder string, backTo Status) error {
 	_, err := b.update(ctx, id, func(t *Ticket) error {
 		if t.Claim != nil && t.Claim.Holder == holder {
 			t.Claim = nil
-			t.move(cmp.Or(backTo, t.Status))
 		}
+		return nil
+	})
+	return err
+}
+
+// giveBack undoes a spawn's claim, and puts the ticket where it was before.
+func (b *Board) giveBack(ctx context.Context, before Ticket, holder string) error {
+	_, err := b.update(ctx, before.ID, func(t *Ticket) error {
+		if t.Claim == nil || t.Claim.Holder != holder {
+			return nil
+		}
+		t.Claim = before.Claim
+		t.move(before.Status)
+		t.Stage = before.Stage
+		t.Reason = before.Reason
+		t.Need = before.Need
+		t.Tally = before.Tally
+		t.Approved = before.Approved
 		return nil
 	})
 	return err
@@ -145,17 +156,21 @@ func (b *Board) release(ctx context.Context, id, holder string, backTo Status) e
 
 // addSession hands the claim from the spawning process to its session. It reads
 // the first claim back on the way, and reports whether the store kept its site.
-func (b *Board) addSession(ctx context.Context, id string, s SessionRef) (keptSite bool, err error) {
-	_, err = b.update(ctx, id, func(t *Ticket) error {
+func (b *Board) addSession(ctx context.Context, claimed Ticket, s SessionRef) (t Ticket, keptSite bool, err error) {
+	t, err = b.update(ctx, claimed.ID, func(t *Ticket) error {
 		if t.Claim != nil && t.Claim.Holder != s.ID {
 			return b.heldError(*t)
 		}
 		keptSite = t.Claim == nil || t.Claim.Site == b.site() && !t.Claim.Expires.IsZero()
 		t.Claim = b.sessionClaim(s.ID)
+		if t.Status == Done { // A quick agent has finished already.
+			t.Claim = &Claim{Holder: s.ID}
+		}
 		t.Sessions = append(t.Sessions, s)
+		t.noteStart(s, claimed.lastEntry().Time)
 		return nil
 	})
-	return keptSite, err
+	return t, keptSite, err
 }
 
 // isDue reports whether a claim is this site's, and old enough to be renewed.

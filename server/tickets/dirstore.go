@@ -20,8 +20,12 @@ func NewDirStore(dir string) Store { return dirStore(dir) }
 type dirStore string
 
 // ticketFormat stores a ticket as version 2 once a claim names a site. A program
-// that knows only version 1 would drop the site, and take a live holder for dead.
+// that knows only version 1 would drop the site, and take a live holder for dead. It
+// would also start a ticket that must wait, so such a one is version 2 as well.
 var ticketFormat = state.Format[Ticket]{Version: 2, Durable: true, VersionOf: func(t Ticket) int {
+	if t.Status != Done && (len(t.After) > 0 || t.Stage != "") {
+		return 2
+	}
 	for _, claim := range []*Claim{t.Claim, t.Approval} {
 		if claim != nil && claim.Site != (Site{}) {
 			return 2

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/fault"
@@ -62,7 +62,7 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 	}
 	return &Foreman{
 		project:          project,
-		board:            &Board{store: store, locator: &locator{site: Site{Clone: project.Root()}}},
+		board:            &Board{store: store, locator: &locator{site: Site{Clone: project.Root()}}, memo: &memo{}},
 		sessions:         cmp.Or(opts.Sessions, sessions.New(project, nil)),
 		hooks:            cmp.Or[HookRunner](opts.Hooks, project),
 		serverCommand:    opts.ServerCommand,
@@ -107,7 +107,12 @@ func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() 
 	if err != nil {
 		return Outcome{}, err
 	}
-	out, _, err := f.runHooks(ctx, event, t, "")
+	defer f.markBusy(ctx, t.ID)()
+	out := Outcome{Ticket: t}
+	wt, _, err := f.worktreeOf(ctx, t)
+	if err == nil {
+		err = f.runHooks(ctx, event, wt, &out, workspace.HookOptions{})
+	}
 	if err != nil {
 		out.Hooks.Success = false
 		out.Warnings = append(out.Warnings, err.Error())
@@ -115,81 +120,39 @@ func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() 
 	return out, nil
 }
 
-// runHooks runs an event's hooks in the ticket's worktree, and returns that too.
-func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, t Ticket, message string) (out Outcome, wt worktree.Worktree, err error) {
-	out.Ticket = t
-	wt, err = f.worktreeOf(ctx, t)
-	if err != nil {
-		return out, wt, err
-	}
-	report, err := f.hooks.RunHooks(ctx, event, wt, &workspace.HookOptions{
-		Vars: hooks.Vars{"ticket_id": t.ID, "ticket_slug": t.Slug, "ticket_title": t.Title, "commit_message": message},
-	})
+// runHooks runs an event's hooks for the outcome's ticket, and adds their results to it.
+func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, wt worktree.Worktree, out *Outcome, opts workspace.HookOptions) error {
+	vars := hooks.Vars{"ticket_id": out.ID, "ticket_slug": out.Slug, "ticket_title": out.Title, "commit_message": ""}
+	maps.Copy(vars, opts.Vars)
+	opts.Vars = vars
+	report, err := f.hooks.RunHooks(ctx, event, wt, &opts)
 	out.Hooks = *cmp.Or(report.Hooks, &worktree.HookReport{Success: err == nil})
-	out.Warnings = report.Warnings
-	return out, wt, err
+	out.Warnings = append(out.Warnings, report.Warnings...)
+	return err
 }
 
-// worktreeOf returns the ticket's worktree or, for a ticket that was never
-// spawned, the current one.
-func (f *Foreman) worktreeOf(ctx context.Context, t Ticket) (worktree.Worktree, error) {
-	if len(t.Sessions) == 0 {
-		return f.project.Current(ctx)
-	}
-	wt, err := f.project.Find(ctx, t.lastSession().Path)
-	if errors.Is(err, worktree.ErrNotFound) {
-		return f.project.Find(ctx, t.branch()) // It has moved.
-	}
-	return wt, err
-}
-
-// Approve runs on_approve, lands the work if the project's tickets.merge says
-// so, and only then moves the ticket to done. After a failure, such as a
-// [hooks.VetoError], it stays in progress. A second approval at the same time
-// is a [ConflictError].
-func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Outcome, err error) {
-	if strings.TrimSpace(commitMessage) == "" {
-		return out, fault.Errorf(ErrInvalid, "an approval needs a commit message")
-	}
-	t, err := f.board.beginApproval(ctx, id)
-	if err != nil || t.Status == Done {
-		return Outcome{Ticket: t, Hooks: worktree.HookReport{Success: true}}, err
-	}
-	passed := false
-	defer func() {
-		var endErr error
-		out.Ticket, endErr = f.board.endApproval(context.WithoutCancel(ctx), id, passed)
-		err = fault.Join(err, endErr)
-	}()
-	stopRenewing := f.renewMeanwhile(ctx, id, approvalHolder)
-	defer stopRenewing()
-
-	out, wt, err := f.runHooks(ctx, hooks.OnApprove, t, commitMessage)
-	strategy := f.project.Config().Tickets.Merge
-	if err == nil && strategy != "" {
-		out.Merged, err = f.land(ctx, wt, worktree.MergeOptions{Strategy: strategy, Message: commitMessage, RequireClean: true})
-	}
-	passed = err == nil
-	return out, err
-}
-
-// landAttempts is how often a merge is tried when other merges keep moving its target.
-const landAttempts = 3
-
-func (f *Foreman) land(ctx context.Context, wt worktree.Worktree, opts worktree.MergeOptions) (*worktree.Merged, error) {
-	if wt.Branch == "" {
-		return nil, fault.Hint(fault.Errorf(ErrInvalid, "%s is not on a branch, so there is nothing to land", wt.Path), "Put the work on the ticket's branch.")
-	}
-	for attempt := 1; ; attempt++ {
-		merged, err := f.project.Merge(ctx, wt.Branch, &opts)
-		if err == nil {
-			return &merged, nil
-		}
-		if !errors.Is(err, worktree.ErrMoved) || attempt == landAttempts {
-			return nil, err
+// ownWorktree returns a ticket's worktree, whatever its branch now is.
+func (f *Foreman) ownWorktree(ctx context.Context, t Ticket) (worktree.Worktree, error) {
+	if len(t.Sessions) > 0 {
+		wt, err := f.project.Find(ctx, t.lastSession().Path)
+		if !errors.Is(err, worktree.ErrNotFound) {
+			return wt, err
 		}
 	}
+	return f.project.Find(ctx, t.branch()) // It has moved, or a person has made it.
 }
+
+// worktreeOf is the current worktree for a ticket that never had one of its own.
+func (f *Foreman) worktreeOf(ctx context.Context, t Ticket) (wt worktree.Worktree, isOwn bool, err error) {
+	wt, err = f.ownWorktree(ctx, t)
+	if errors.Is(err, worktree.ErrNotFound) && len(t.Sessions) == 0 {
+		wt, err = f.project.Current(ctx)
+		return wt, false, err
+	}
+	return wt, true, err
+}
+
+func (f *Foreman) config() workspace.TicketsConfig { return f.project.Config().Tickets }
 
 // Delete deletes a ticket, unless an agent is working on it.
 func (f *Foreman) Delete(ctx context.Context, id string) error {

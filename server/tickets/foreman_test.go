@@ -72,7 +72,7 @@ func TestTheArchitectSpawnsAWorkerWithItsTicket(t *testing.T) {
 	srv := server.New("test")
 	tickets.AddArchitectTools(srv, f.Foreman, nil)
 	c := mcptest.Connect(t, srv)
-	Equal(t, strings.Join(c.Names(), " "), "createTicket deleteTicket getSessionStatus listTickets moveTicket readTicket searchTickets sendMessage spawnSession updateTicket")
+	Equal(t, strings.Join(c.Names(), " "), "commentTicket createTicket deleteTicket getSessionStatus listTickets moveTicket readTicket searchTickets sendMessage spawnSession updateTicket")
 	id := c.Call("createTicket", `{"title": "-Fix it", "body": "old"}`).Get("data.id").Str
 	byID := fmt.Sprintf(`{"id": %q}`, id)
 	c.Call("updateTicket", fmt.Sprintf(`{"id": %q, "body": "it's $(slow);"}`, id))
@@ -144,7 +144,7 @@ func TestOnlyAFailedApprovalHookHoldsATicketBack(t *testing.T) {
 	id, other := f.ticket("it's $(id)"), f.ticket("other")
 	path := Must(f.Spawn(t.Context(), id, nil)).Path
 	c := f.toolsOf(id)
-	Equal(t, c.Names(), []string{"approve", "pickupTicket", "readTicket", "submitReport"})
+	Equal(t, c.Names(), []string{"approve", "askQuestion", "pickupTicket", "readTicket", "submitReport", "syncWithBase"})
 	Equal(t, c.Call("pickupTicket", `{"id": "`+other+`"}`).Get("success").Bool(), false)
 	const verdict = "[success,data.hooks.executed,data.hooks.success]"
 	Equal(t, c.Call("pickupTicket", "{}").Get(verdict).Raw, "[true,true,false]")

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
@@ -16,10 +18,6 @@ import (
 
 // ServerName is what an agent's client calls the ticket server.
 const ServerName = "tickets"
-
-const instructions = `This is your ticket, and this directory is your own git worktree. Use the tools of the "` + ServerName + `" MCP server: ` +
-	`pickupTicket before you start, submitReport when the work is done, and then approve, with a commit message. ` +
-	`If approve fails, mend what it reports and call it again.`
 
 // SpawnOptions configure [Foreman.Spawn].
 type SpawnOptions struct {
@@ -66,52 +64,80 @@ func (u undoList) run(ctx context.Context) (err error) {
 	return err
 }
 
-// Spawn claims a ticket and starts an agent on it, in the ticket's own
-// worktree. A failure at any step undoes the earlier ones. A ticket whose agent
-// has died can be spawned again, and carries on in the same worktree.
-func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (_ Spawned, err error) {
-	o := *cmp.Or(opts, &SpawnOptions{})
-	o.Role = cmp.Or(o.Role, "worker")
+// Spawn claims a ticket and starts an agent on it, in the ticket's own worktree. A
+// failure at any step undoes the earlier ones.
+//
+// A ticket whose agent has ended can be spawned again. The next agent carries on in the
+// same worktree, with the conversation where it can, and is told what has happened. It
+// never joins someone who works there: that is [worktree.ErrInUse].
+func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (Spawned, error) {
 	if err := f.checkAgentCanFinish(); err != nil {
 		return Spawned{}, err
 	}
+	t, err := f.board.Get(ctx, id)
+	if err != nil {
+		return Spawned{}, err
+	}
+	if t.Need == NeedLimit { // No agent may give a ticket more time or money.
+		if err := f.refuseInsideAgent(ctx); err != nil {
+			return Spawned{}, err
+		}
+	}
+	spawned, _, err := f.spawn(ctx, t, *cmp.Or(opts, &SpawnOptions{}))
+	return spawned, err
+}
+
+// spawn fails if the ticket is no longer at the stage at which it was seen.
+func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spawned, t Ticket, err error) {
+	o.Role = cmp.Or(o.Role, "worker")
 	var undo undoList
 	defer func() {
 		if err != nil {
 			err = fault.Join(err, undo.run(ctx))
 		}
 	}()
+	from, err := f.planStart(ctx, seen)
+	if err != nil {
+		return Spawned{}, t, err
+	}
 
 	sessionID := state.NewID()
-	before, err := f.takeOver(ctx, id, sessionID)
+	t, err = f.takeOver(ctx, seen, sessionID, &undo)
 	if err != nil {
-		return Spawned{}, err
+		return Spawned{}, t, err
 	}
-	undo = append(undo, func(ctx context.Context) error { return f.board.release(ctx, id, sessionID, before.Status) })
-	stopRenewing := f.renewMeanwhile(ctx, id, sessionID)
+	stopRenewing := f.renewMeanwhile(ctx, t.ID, sessionID)
 	defer stopRenewing()
 
-	wt, err := f.ensureWorktree(ctx, before, o.Role, &undo)
+	wt, err := f.ensureWorktree(ctx, t, o.Role, from, &undo)
 	if err != nil {
-		return Spawned{}, err
+		return Spawned{}, t, err
 	}
-	session, err := f.startAgent(ctx, before, wt.Worktree, sessionID, o)
+	notes, err := f.catchUp(ctx, t, &wt, from)
 	if err != nil {
-		return Spawned{}, err
+		return Spawned{}, t, err
+	}
+	session, err := f.startAgent(ctx, t, wt.Worktree, o.forSession(sessionID), notes)
+	if err != nil {
+		return Spawned{}, t, err
 	}
 	undo = append(undo, func(ctx context.Context) error { return f.sessions.Stop(ctx, sessionID) })
+	crash.Point("agent started")
 
-	ref := SessionRef{ID: sessionID, Branch: wt.Branch, Path: wt.Path, GitBase: gitBase(before, wt), Started: session.Started}
-	keptSite, err := f.board.addSession(ctx, id, ref)
-	if err != nil {
-		return Spawned{}, err
+	ref := SessionRef{
+		ID: sessionID, Branch: wt.Branch, Path: wt.Path, GitBase: gitBase(t, wt), Started: session.Started,
+		Unattended: o.Unattended || session.Launcher == sessions.LauncherProcess,
 	}
-	warnings := slices.Concat(wt.Warnings, session.Warnings, f.skippedHooks())
-	if !keptSite {
+	t, keptFields, err := f.board.addSession(ctx, t, ref)
+	if err != nil {
+		return Spawned{}, t, err
+	}
+	warnings := slices.Concat(from.warnings, wt.Warnings, notes, session.Warnings, f.skippedHooks())
+	if !keptFields {
 		warnings = append(warnings, "the store dropped the claim's Site or Expires, so no other clone can take this ticket over if this one dies: check it with ticketstest.CheckStore")
 	}
 	slices.Sort(warnings)
-	return Spawned{SessionRef: ref, Ticket: id, Launcher: session.Launcher, Hooks: wt.Hooks, Warnings: slices.Compact(warnings)}, nil
+	return Spawned{SessionRef: ref, Ticket: t.ID, Launcher: session.Launcher, Hooks: wt.Hooks, Warnings: slices.Compact(warnings)}, t, nil
 }
 
 // checkAgentCanFinish finds out now what the agent would only find at its end.
@@ -137,42 +163,58 @@ func (f *Foreman) skippedHooks() (warnings []string) {
 	return warnings
 }
 
-// takeOver claims a ticket, from a dead agent if need be, and returns it as it
-// was before.
-func (f *Foreman) takeOver(ctx context.Context, id, sessionID string) (before Ticket, err error) {
-	before, err = f.board.Get(ctx, id)
+// takeOver claims a ticket, from a dead agent if need be.
+func (f *Foreman) takeOver(ctx context.Context, seen Ticket, sessionID string, undo *undoList) (Ticket, error) {
+	holder, err := f.holderOf(ctx, seen)
 	if err != nil {
-		return before, err
-	}
-	holder, err := f.holderOf(ctx, before)
-	if err != nil {
-		return before, err
+		return seen, err
 	}
 	var lapsed *Claim
 	if holder == nobody {
-		lapsed = before.Claim
+		lapsed = seen.Claim
 	}
-	_, err = f.board.update(ctx, id, func(t *Ticket) error {
+	earlier, _ := f.lastAgent(ctx, seen) // Without it, only its usage is unknown.
+
+	var before Ticket
+	t, err := f.board.update(ctx, seen.ID, func(t *Ticket) error {
+		before = *t
 		if err := f.board.take(t, f.board.processClaim(sessionID), lapsed); err != nil {
 			return err
 		}
+		if err := f.board.checkMayStart(t, seen); err != nil {
+			return err
+		}
+		t.closeTurn(earlier)
+		if t.Stage == StageStuck {
+			t.startAfresh()
+		}
+		t.Approved = nil
 		return t.begin()
 	})
-	if err != nil || lapsed == nil {
-		return before, err
+	if err != nil {
+		return t, err
 	}
-
+	*undo = append(*undo, func(ctx context.Context) error { return f.board.giveBack(ctx, before, sessionID) })
+	if lapsed == nil {
+		return t, nil
+	}
 	// This ends what the agent left behind, or an agent whose spawn was killed. It
 	// comes after the claim, which shows that the holder has not come back meanwhile.
-	if err := f.stopIfHere(ctx, lapsed.Holder); err != nil {
-		_, undoErr := f.board.update(context.WithoutCancel(ctx), id, func(t *Ticket) error {
-			t.Claim = lapsed
-			t.move(before.Status)
-			return nil
-		})
-		return before, fault.Join(err, undoErr)
+	return t, f.stopIfHere(ctx, lapsed.Holder)
+}
+
+func (b *Board) checkMayStart(t *Ticket, seen Ticket) error {
+	stage := t.ownStage()
+	switch {
+	case stage == StageReview || stage == StageLanding:
+		approved := fault.Errorf(ErrInvalid, "the work of ticket %s is approved, and its stage is %s", t.ID, stage)
+		return fault.Hint(approved, "To have it changed, reject it or move the ticket back.")
+	case b.stands(t.Approval):
+		return conflict(t.ID, "an approval")
+	case stage == StageStuck && seen.Stage != StageStuck, len(t.Sessions) != len(seen.Sessions):
+		return errOvertaken
 	}
-	return before, nil
+	return nil
 }
 
 // stopIfHere stops a session, unless it is another clone's or has been forgotten.
@@ -184,65 +226,43 @@ func (f *Foreman) stopIfHere(ctx context.Context, sessionID string) error {
 	return err
 }
 
-// ensureWorktree gives the ticket a worktree with the role, and notes how to
-// take that back.
-func (f *Foreman) ensureWorktree(ctx context.Context, t Ticket, role string, undo *undoList) (worktree.Created, error) {
-	former, err := f.project.Find(ctx, t.branch())
-	if err == nil && former.Role != role {
-		*undo = append(*undo, func(ctx context.Context) error { return f.restoreRole(ctx, former) })
-	}
-	wt, err := f.project.Ensure(ctx, t.branch(), &worktree.CreateOptions{Role: role, Owner: "ticket " + t.ID})
-	if err == nil && !wt.Existed {
-		*undo = append(*undo, func(ctx context.Context) error { return f.removeNewWorktree(ctx, wt) })
-	}
-	return wt, err
-}
-
-func (f *Foreman) restoreRole(ctx context.Context, former worktree.Worktree) error {
-	wt, err := f.project.UpdateRecord(ctx, former.Path, func(record *worktree.Record) { record.Role = former.Role })
-	if err != nil {
-		return err
-	}
-	_, err = f.project.Sync(ctx, wt, nil)
-	return err
-}
-
-func (f *Foreman) removeNewWorktree(ctx context.Context, wt worktree.Created) error {
-	_, err := f.project.Remove(ctx, wt.Path, &worktree.RemoveOptions{Force: true, DeleteBranch: wt.NewBranch})
-	if errors.Is(err, worktree.ErrUnmerged) { // A hook has committed, so the branch stays.
-		_, err = f.project.Remove(ctx, wt.Path, &worktree.RemoveOptions{Force: true})
-	}
-	return err
-}
-
-// gitBase returns the commit at which the work on the ticket's branch began.
-func gitBase(t Ticket, wt worktree.Created) string {
-	if len(t.Sessions) > 0 && !wt.NewBranch {
-		return t.lastSession().GitBase
-	}
-	return cmp.Or(wt.BaseCommit, wt.Commit)
-}
-
-func (f *Foreman) startAgent(ctx context.Context, t Ticket, wt worktree.Worktree, sessionID string, o SpawnOptions) (sessions.Session, error) {
+func (f *Foreman) startAgent(ctx context.Context, t Ticket, wt worktree.Worktree, o sessions.SpawnOptions, notes []string) (_ sessions.Session, err error) {
 	server, err := f.ticketServer(ctx, t.ID, wt)
 	if err != nil {
 		return sessions.Session{}, err
 	}
 	ticketServer := workspace.ExemptServer{Server: server, SubagentTools: []string{"readTicket"}}
-	return f.sessions.Spawn(ctx, wt, &sessions.SpawnOptions{
-		ID:       sessionID,
+	o.Exempt = append([]workspace.ExemptServer{ticketServer}, o.Exempt...)
+	o.Ticket = t.ID
+	o.Prompt, err = f.firstPrompt(t)
+	if err != nil {
+		return sessions.Session{}, err
+	}
+	if len(t.Sessions) > 0 {
+		o.Succeeds = &sessions.Succession{Session: t.lastSession().ID, Prompt: followUp(t, notes)}
+	} else if len(notes) > 0 {
+		o.Prompt += "\n\nNote that " + strings.Join(notes, "; ") + "."
+	}
+	if budget := f.config().BudgetUSD; budget > 0 {
+		const leastBudget = 0.01 // Zero would mean none.
+		o.BudgetUSD = max(budget-t.spent(), leastBudget)
+	}
+	return f.sessions.Spawn(ctx, wt, &o)
+}
+
+func (o SpawnOptions) forSession(id string) sessions.SpawnOptions {
+	return sessions.SpawnOptions{
+		ID:       id,
 		Launcher: o.Launcher,
 		LaunchOptions: workspace.LaunchOptions{
 			Role:           o.Role,
 			Client:         o.Client,
-			Ticket:         t.ID,
-			Prompt:         t.Title + "\n\n" + t.Body + "\n\n" + instructions,
 			Model:          o.Model,
 			Instructions:   o.Instructions,
 			Headless:       o.Headless,
 			Unattended:     o.Unattended,
 			PermissionMode: "plan",
-			Exempt:         append([]workspace.ExemptServer{ticketServer}, o.Exempt...),
+			Exempt:         o.Exempt,
 		},
-	})
+	}
 }

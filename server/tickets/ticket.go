@@ -1,9 +1,9 @@
-// Package tickets takes work from a ticket, through a running agent, to an
-// approval.
+// Package tickets takes work from a ticket, through a running agent, to the base
+// branch, and calls a person only to decide.
 //
 //	foreman := tickets.NewForeman(project, nil)
 //	ticket, err := foreman.Board().Create(ctx, "Fix the login page", body)
-//	spawned, err := foreman.Spawn(ctx, ticket.ID, nil)
+//	worked, err := foreman.Work(ctx, &tickets.WorkOptions{Agents: 3})
 //
 // A [Board] holds the rules, over any [Store]. A [Foreman] adds worktrees,
 // sessions and hooks. [AddArchitectTools] and [AddTicketTools] serve both to
@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/server/sessions"
 )
 
 // Reasons for which a request is refused. Match them with errors.Is.
@@ -24,6 +25,10 @@ var (
 	ErrInvalid  = fault.New("invalid", "invalid request", "Correct the request and try again.")
 	// ErrConflict is a ticket that someone else holds, or an id that is taken.
 	ErrConflict = fault.New("conflict", "someone else has the ticket", "Pick another ticket, or stop the session that has this one.")
+	// ErrBlocked is a ticket that comes after work which the base does not hold yet.
+	ErrBlocked = fault.New("blocked", "the ticket comes after unfinished work", "Land that work first, or change what the ticket comes after.")
+	// ErrAgentsFail ends a run in which every agent fails alike.
+	ErrAgentsFail = fault.New("agents_fail", "every agent fails alike", "Mend that, such as by logging in, and run the backlog again. No ticket has lost an attempt.")
 	// ErrDamaged is a stored ticket that cannot be read.
 	ErrDamaged = state.ErrDamaged
 )
@@ -53,6 +58,18 @@ type Ticket struct {
 	Title  string `json:"title"`
 	Body   string `json:"body"`
 	Status Status `json:"status"`
+	// Stage is finer than Status. A [Board] fills it in, and a [Store] holds only
+	// those stages that do not follow from the rest.
+	Stage Stage `json:"stage,omitempty"`
+	// Reason says why it is stuck or blocked, and Need what it wants of a person.
+	Reason string `json:"reason,omitempty"`
+	Need   Need   `json:"need,omitempty"`
+	// After names the tickets whose work the base must hold before this one starts.
+	After []string `json:"after,omitempty"`
+	// Priority orders the tickets that are ready: the highest goes first, and then the oldest.
+	Priority int `json:"priority,omitempty"`
+	// URL is where it was imported from.
+	URL string `json:"url,omitempty"`
 
 	Created  time.Time `json:"created"`
 	Updated  time.Time `json:"updated"`
@@ -66,6 +83,44 @@ type Ticket struct {
 	// as an approval's hooks run.
 	Claim    *Claim `json:"claim,omitempty"`
 	Approval *Claim `json:"approval,omitempty"`
+
+	// Approved is the work that has passed its checks.
+	Approved *Approved `json:"approved,omitempty"`
+	// History says what has happened, oldest first. It keeps the last 100 entries.
+	History []Entry `json:"history,omitempty"`
+	// Usage is the sum of its sessions'.
+	Usage sessions.Usage `json:"usage,omitzero"`
+	Tally Tally          `json:"tally,omitzero"`
+}
+
+// Approved is one commit on its way to the base.
+type Approved struct {
+	Branch string `json:"branch,omitempty"`
+	// Commit is what was checked, and Fork where it parted from the base.
+	Commit  string `json:"commit,omitempty"`
+	Fork    string `json:"fork,omitempty"`
+	Message string `json:"message"`
+	// Unsaved says what the worktree held besides, which is not part of the work.
+	Unsaved string `json:"unsaved,omitempty"`
+	// Site is the clone that has the commit.
+	Site Site `json:"site,omitzero"`
+	// Accepted means that a person has reviewed it.
+	Accepted bool `json:"accepted,omitempty"`
+	// Queued is its place in the landing queue, and Tries counts the landings begun.
+	Queued time.Time `json:"queued,omitzero"`
+	Tries  int       `json:"tries,omitempty"`
+	// Landed is the base's commit once it held the work.
+	Landed string `json:"landed,omitempty"`
+}
+
+// Tally is what counts against a ticket's limits, since a person last gave it a fresh start.
+type Tally struct {
+	// Failed counts the attempts that came to nothing.
+	Failed int `json:"failed,omitempty"`
+	// From is the index of the first session whose time and cost count.
+	From int `json:"from,omitempty"`
+	// NotBefore is when the next attempt, or the next try to land, may begin.
+	NotBefore time.Time `json:"not_before,omitzero"`
 }
 
 // Report is what an agent says of its work.
@@ -84,6 +139,11 @@ type SessionRef struct {
 	// GitBase is the commit at which the ticket's work began.
 	GitBase string    `json:"git_base"`
 	Started time.Time `json:"started"`
+	// Ended is set once its end has been dealt with.
+	Ended time.Time `json:"ended,omitzero"`
+	// Unattended agents are nudged, and held to the limits on time.
+	Unattended bool           `json:"unattended,omitempty"`
+	Usage      sessions.Usage `json:"usage,omitzero"`
 }
 
 // Claim is one holder's exclusive right to a ticket.

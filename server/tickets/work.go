@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
-
-	"github.com/coppice/coppice/internal/pause"
 )
 
 // WorkOptions configure [Foreman.Work].
@@ -15,181 +15,280 @@ type WorkOptions struct {
 	SpawnOptions
 	// Agents is how many work at once. Zero means one.
 	Agents int
-	// Progress, if set, is told of each change.
+	// Watch stays up for new tickets and for what people decide, until ctx is done.
+	Watch bool
+	// Progress, if set, is told of each change, by one goroutine. A warning about the
+	// board as a whole comes with the zero Ticket.
 	Progress func(t Ticket, what string)
 }
 
-// Worked is the ids of the tickets that a run saw to their end.
-type Worked struct {
-	Done []string `json:"done"`
-	// Unfinished are those whose agent ended with no approval, or that someone else
-	// took over.
-	Unfinished []string `json:"unfinished"`
-}
+// workPoll is how often [Foreman.Work] looks at the board.
+const workPoll = 250 * time.Millisecond
 
-const (
-	// workPoll is how often [Foreman.Work] looks at the board.
-	workPoll = 250 * time.Millisecond
-	// approvalGrace is how long an agent may run on after its ticket is done. It
-	// called approve itself, and stopping it at once would cut off the reply.
-	approvalGrace = 2 * time.Second
-)
-
-// run is one [Foreman.Work] in progress.
+// run is one [Foreman.Work] in progress. Its fields belong to the goroutine that called that.
 type run struct {
 	*Foreman
 	WorkOptions
-	Worked
-	// watched are the tickets that this run has started or adopted, and ended
-	// those that it has finished with.
-	watched, ended map[string]bool
+	began time.Time
+	// tracked has an entry for each ticket that has needed one.
+	tracked map[string]*tracked
+	// warned has the warnings that have been given.
+	warned map[string]bool
+	alike  alikeFailures
+	// halt is set once no further agent should be started.
+	halt error
+
+	// chores are landings and hooks, which take long and so run beside the rounds.
+	chores     sync.WaitGroup
+	choreEnded chan choreResult
+	isLanding  bool
+	// requestsRead is when the agents' requests for servers were last looked at.
+	requestsRead time.Time
 }
 
-// Work drains the backlog. Cancelling ctx leaves the agents running, and the
-// next Work carries on with them. It gives each ticket one agent, also one
-// whose agent from an earlier run has died. It leaves alone, and does not wait
-// for, the tickets that the host or another clone has claimed.
+// tracked is what a run remembers of one ticket.
+type tracked struct {
+	// involved means that the run has started, adopted or landed it. started means the first.
+	involved, started bool
+	// hasFailed means that an attempt has failed in this run, and lost that another
+	// holder has taken the ticket.
+	hasFailed, lost bool
+	// told is the time of the last entry that has been reported.
+	told time.Time
+	// restingAt is the ticket's Updated when it was found to have no agent.
+	restingAt time.Time
+	hasChore  bool
+
+	// asideAt is the ticket's Updated when it was set aside, and why the reason. It is
+	// left alone until that changes, or until asideUntil.
+	asideAt, asideUntil time.Time
+	why                 string
+
+	// nudges counts those of the present attempt.
+	nudges               int
+	nudgedAt, usageSaved time.Time
+}
+
+// Work takes the backlog as far as it can go without a person. It starts an agent on
+// each ticket that is ready, holds each to the project's limits, and keeps the landing
+// queue moving. What goes wrong with one ticket does not stop the rest, and is in its
+// history. But where every agent fails alike, it stops with [ErrAgentsFail].
+//
+// Cancelling ctx leaves the agents running, and the next Work carries on with them, as
+// it does after a crash. It leaves alone, and does not wait for, the tickets that the
+// host or another clone has claimed. The result is filled in also with an error.
 func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
 	r := &run{
 		Foreman:     f,
 		WorkOptions: *cmp.Or(opts, &WorkOptions{}),
-		Worked:      Worked{Done: []string{}, Unfinished: []string{}}, // [] in JSON, not null
-		watched:     map[string]bool{},
-		ended:       map[string]bool{},
+		began:       time.Now(),
+		tracked:     map[string]*tracked{},
+		warned:      map[string]bool{},
+		choreEnded:  make(chan choreResult),
 	}
 	r.Unattended = true
 	r.Agents = max(r.Agents, 1)
 	if r.Progress == nil {
 		r.Progress = func(Ticket, string) {}
 	}
+
+	choreCtx, cancelChores := context.WithCancel(ctx)
+	err := r.loop(choreCtx)
+	cancelChores()
+	r.chores.Wait()
+	worked, summaryErr := r.summarize(context.WithoutCancel(ctx))
+	return worked, cmp.Or(ctx.Err(), err, summaryErr)
+}
+
+func (r *run) loop(ctx context.Context) error {
+	r.board.memo.forget()
+	wasIdle := false
 	for {
 		more, err := r.round(ctx)
-		if err != nil || !more {
-			return r.Worked, err
+		if err = cmp.Or(err, r.halt); err != nil {
+			return err
 		}
-		if err := pause.For(ctx, workPoll); err != nil {
-			return r.Worked, err
+		if !more && !r.Watch {
+			if wasIdle {
+				return nil
+			}
+			// The listing may be old, so the end is decided on a fresh one.
+			r.board.memo.forget()
+			wasIdle = true
+			continue
+		}
+		wasIdle = false
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case result := <-r.choreEnded:
+			r.endChore(result)
+		case <-time.After(workPoll):
 		}
 	}
 }
+
+// next is what a ticket needs of a run.
+type next int
+
+const (
+	// rests means nothing, until a person or another ticket changes that.
+	rests next = iota
+	// waits means that it is to be looked at again.
+	waits
+	holdsSlot
+	wantsAgent
+	wantsLanding
+)
 
 // round looks at each ticket once, and starts as many agents as there is room for.
 func (r *run) round(ctx context.Context) (more bool, err error) {
-	list, err := r.board.List(ctx, nil)
+	list, err := r.board.recent(ctx)
 	if err != nil {
 		return false, err
 	}
-	var waiting []Ticket
+	for _, warning := range list.Warnings {
+		r.warnOnce(Ticket{}, warning)
+	}
+	var ready, queue []Ticket
 	running := 0
-	for _, t := range list.Tickets {
-		// A ticket in progress that no agent ever had is some person's.
-		isAPersons := t.Status != Backlog && t.Claim == nil && len(t.Sessions) == 0
-		if r.ended[t.ID] || isAPersons {
+	for i := range list.Tickets {
+		if r.needsNoLook(&list.Tickets[i]) {
 			continue
 		}
-		holder, err := r.holderOf(ctx, t)
-		if err != nil {
-			return false, err
-		}
-		mayRunOn := t.Status != Done || time.Since(t.Finished) < approvalGrace
-		switch {
-		case holder == outsider && r.watched[t.ID]:
-			err = r.giveUp(ctx, t)
-		case holder == outsider:
-			// This run neither starts it nor waits for it.
-		case holder == agentHere && mayRunOn:
+		t, need := r.tendSafely(ctx, list.Tickets[i])
+		more = more || need != rests
+		switch need {
+		case holdsSlot:
 			running++
-			err = r.watch(ctx, t)
-		case holder == agentHere || r.watched[t.ID]:
-			err = r.finish(ctx, t.ID)
-		case t.Status != Done:
-			waiting = append(waiting, t)
-		}
-		if err != nil {
-			return false, err
+		case wantsAgent:
+			ready = append(ready, t)
+		case wantsLanding:
+			queue = append(queue, t)
 		}
 	}
-
-	room := max(r.Agents-running, 0)
-	for _, t := range waiting[:min(len(waiting), room)] {
-		if err := r.begin(ctx, t); err != nil {
-			return false, err
-		}
+	if len(queue) > 0 && !r.isLanding {
+		r.beginLanding(ctx, slices.MinFunc(queue, byQueue))
 	}
-	return running+len(waiting) > 0, nil
+	if running > 0 {
+		r.noticeRequests(ctx, list.Tickets)
+	}
+	if running < r.Agents {
+		slices.SortFunc(ready, begunFirst)
+		r.fill(ctx, ready, r.Agents-running)
+	}
+	return more, ctx.Err()
 }
 
-// watch adopts a ticket whose agent runs, and keeps its claim.
-func (r *run) watch(ctx context.Context, t Ticket) error {
-	if !r.watched[t.ID] {
-		r.watched[t.ID] = true
-		r.Progress(t, "running")
-	}
-	return r.renewIfRunning(ctx, t)
+// begunFirst finishes what has been started before other work of the same priority.
+func begunFirst(a, b Ticket) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(min(len(b.Sessions), 1), min(len(a.Sessions), 1)), byPriority(a, b))
 }
 
-func (r *run) begin(ctx context.Context, t Ticket) error {
-	spawned, err := r.Spawn(ctx, t.ID, &r.SpawnOptions)
-	anotherWasQuicker := errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalid)
-	if anotherWasQuicker {
-		return nil
+// needsNoLook passes over the bulk of a large board at no cost.
+func (r *run) needsNoLook(t *Ticket) bool {
+	// An agent that is left on an older one was no run's, or it would have been stopped.
+	const recently = time.Hour
+	isLongDone := t.Status == Done && r.began.Sub(t.Finished) > recently && !t.hasOpenUnattendedTurn()
+	return isLongDone && !slices.ContainsFunc(t.History, isPending)
+}
+
+func (t *Ticket) hasOpenUnattendedTurn() bool { return t.hasOpenTurn() && t.lastSession().Unattended }
+
+func (r *run) track(id string) *tracked {
+	if r.tracked[id] == nil {
+		r.tracked[id] = &tracked{told: r.began}
 	}
-	if err != nil {
-		return err
+	return r.tracked[id]
+}
+
+// tendSafely keeps one ticket's trouble from the rest.
+func (r *run) tendSafely(ctx context.Context, listed Ticket) (Ticket, next) {
+	t, need, err := r.tend(ctx, listed)
+	switch {
+	case err == nil:
+		r.report(t)
+		return t, need
+	case errors.Is(err, errOvertaken), errors.Is(err, ErrNotFound), ctx.Err() != nil:
+		r.board.memo.forget()
+		return listed, waits
 	}
-	r.watched[t.ID] = true
-	r.Progress(t, "started as session "+spawned.ID)
-	for _, warning := range spawned.Warnings {
+	r.setAside(listed, err.Error())
+	return listed, rests
+}
+
+// asidePause is how long a ticket that cannot go on is left alone.
+const asidePause = 10 * time.Second
+
+func (r *run) setAside(t Ticket, why string) {
+	track := r.track(t.ID)
+	track.asideAt = t.Updated
+	track.asideUntil = time.Now().Add(asidePause)
+	if why != track.why {
+		track.why = why
+		r.Progress(t, "waits: "+why)
+	}
+}
+
+// report passes on what is new in a ticket's history, whoever has written it.
+func (r *run) report(t Ticket) {
+	track := r.track(t.ID)
+	if !t.lastEntry().Time.After(track.told) {
+		return
+	}
+	for _, entry := range t.History {
+		if entry.Time.After(track.told) && (entry.Step == StepPickedUp || entry.Step == StepApproved) {
+			r.alike = alikeFailures{} // Some agent gets on, so they do not all fail.
+		}
+		isRoutine := entry.Step == StepCreated || entry.Step == StepPickedUp
+		if entry.Time.After(track.told) && !isRoutine {
+			r.Progress(t, entry.String())
+		}
+	}
+	track.told = t.lastEntry().Time
+}
+
+func (r *run) warnOnce(t Ticket, warning string) {
+	if !r.warned[warning] {
+		r.warned[warning] = true
 		r.Progress(t, "warning: "+warning)
 	}
-	return nil
 }
 
-// finish reads the ticket again: its agent may have approved it and exited
-// since the listing.
-func (r *run) finish(ctx context.Context, id string) error {
-	t, err := r.board.Get(ctx, id)
-	if err != nil {
-		return err
-	}
-	r.ended[id] = true
-	if t.Status == Done {
-		r.Done = append(r.Done, id)
-		r.Progress(t, "done")
-	} else {
-		r.Unfinished = append(r.Unfinished, id)
-		r.Progress(t, "its agent ended with no approval"+r.howItEnded(ctx, t))
-	}
-	if len(t.Sessions) == 0 {
-		return nil
-	}
-	if err := r.stopIfHere(ctx, t.lastSession().ID); err != nil {
-		return err
-	}
-	return r.expireIfEnded(ctx, t)
+// choreResult is a ticket after a chore.
+type choreResult struct {
+	id        string
+	isLanding bool
+	ticket    Ticket
+	err       error
 }
 
-// howItEnded tells a crash from an agent that gave up. It is "" if nothing is known.
-func (r *run) howItEnded(ctx context.Context, t Ticket) string {
-	if len(t.Sessions) == 0 {
-		return ""
-	}
-	session, err := r.sessions.Get(ctx, t.lastSession().ID)
-	if err != nil || session.Detail == "" {
-		return ""
-	}
-	return " (" + session.Detail + ")"
-}
-
-// giveUp stops this clone's agents on a ticket that someone else has by now.
-func (r *run) giveUp(ctx context.Context, t Ticket) error {
-	r.ended[t.ID] = true
-	r.Unfinished = append(r.Unfinished, t.ID)
-	r.Progress(t, "lost: "+r.board.heldError(t).Error())
-	for _, session := range t.Sessions {
-		if err := r.stopIfHere(ctx, session.ID); err != nil {
-			return err
+func (r *run) beginChore(ctx context.Context, result choreResult, do func() (Ticket, error)) {
+	r.track(result.id).hasChore = true
+	r.chores.Go(func() {
+		result.ticket, result.err = do()
+		select {
+		case r.choreEnded <- result:
+		case <-ctx.Done():
 		}
+	})
+}
+
+func (r *run) beginLanding(ctx context.Context, t Ticket) {
+	r.isLanding = true
+	r.track(t.ID).involved = true
+	r.beginChore(ctx, choreResult{id: t.ID, isLanding: true}, func() (Ticket, error) { return r.landQueued(ctx, t.ID) })
+}
+
+func (r *run) endChore(result choreResult) {
+	r.track(result.id).hasChore = false
+	r.isLanding = r.isLanding && !result.isLanding
+	t := result.ticket
+	if t.ID == "" {
+		return
 	}
-	return nil
+	r.report(t)
+	if result.err != nil && r.isInQueue(t) { // Not even the failure could be stored.
+		r.setAside(t, result.err.Error())
+	}
 }

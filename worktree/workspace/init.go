@@ -42,7 +42,19 @@ const starter = `// Coppice's settings. Every section is optional.
     // Hooks run only once "coppice trust" has approved them.
     // A warm hook installs dependencies, ahead of time if there is a pool.
 %[3]s    // "post_create": [{"run": "echo PORT={{port}} >>.env"}],
-    // "pre_merge": [{"run": "npm test"}],
+    // "pre_merge": [{"run": "npm test"}], // tests the merged result, so nothing red lands
+    // "on_attention": [{"run": "notify-send -- {{ticket_title}} {{reason}}"}], // a person is needed
+  },
+  // To have "spawner work" take tickets to the base by itself, switch on the lines below and pre_merge.
+  "agent": {
+    // "allowed_commands": ["npm test *"], // what an unattended agent may run
+  },
+  "tickets": {
+    // "commit": true,    // an approval commits what the agent left uncommitted
+    // "merge": "squash", // and lands it
+    // "attempts": 3, "stall": "10m", "timeout": "2h", "budget_usd": 5, // each for one ticket
+    // "review": true,    // optional: wait for "spawner ticket accept"
+    // "push": "origin",  // optional: land on that remote's branch
   },
 }
 `

@@ -3,6 +3,7 @@ package workspace
 import (
 	"strings"
 
+	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/keeper"
 	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
@@ -37,7 +38,7 @@ func (b *launchBuilder) chooseConversation(request *drivers.Request) {
 	}
 	request.Resume = ""
 	request.Prompt = strings.TrimSpace(request.Prompt + "\n\n" + resume.Prompt)
-	warn.Addf(&b.launch.Report, "there was no conversation to resume, so the agent starts afresh")
+	warn.Addf(&b.launch.Report, agents.StartsAfresh)
 }
 
 // writePlan tells the agent's keeper what to run.

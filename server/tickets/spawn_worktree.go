@@ -1,0 +1,212 @@
+package tickets
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/leases"
+	"github.com/coppice/coppice/worktree"
+)
+
+// start is what a ticket's next agent starts from.
+type start struct {
+	// base is read only where something depends on it.
+	base worktree.Base
+	// needed are the commits of the tickets that it comes after.
+	needed   []string
+	warnings []string
+}
+
+// planStart refuses a ticket whose base lacks the work that it comes after.
+func (f *Foreman) planStart(ctx context.Context, t Ticket) (s start, err error) {
+	mustWait := t.Status == Backlog && len(t.After) > 0
+	if t.Stage == StageBlocked && !t.waitsForBase() {
+		return s, fault.Errorf(ErrBlocked, "%s, which must be done first", t.Reason)
+	}
+	if !mustWait && f.config().Push == "" {
+		return s, nil
+	}
+	s.base, err = f.fetchBase(ctx)
+	if s.base.Commit == "" || errors.Is(err, worktree.ErrInvalid) {
+		return s, err
+	}
+	if err != nil {
+		s.warnings = append(s.warnings, "it starts from "+s.base.Name+" as that was last fetched: "+err.Error())
+	}
+	if !mustWait {
+		return s, nil
+	}
+	for _, id := range t.After {
+		commit, err := f.checkBaseHolds(ctx, s.base, id)
+		if err != nil {
+			return s, err
+		}
+		if commit != "" {
+			s.needed = append(s.needed, commit)
+		}
+	}
+	return s, nil
+}
+
+// checkBaseHolds returns the commit with an earlier ticket's work, or "" if there is no trace of any.
+func (f *Foreman) checkBaseHolds(ctx context.Context, base worktree.Base, id string) (commit string, err error) {
+	earlier, err := f.board.Get(ctx, id)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return "", nil
+	case err != nil:
+		return "", err
+	case earlier.Status != Done:
+		return "", fault.Errorf(ErrBlocked, "ticket %s must be done first", id)
+	}
+	approved := cmp.Or(earlier.Approved, &Approved{})
+	candidates := []string{approved.Landed, approved.Commit}
+	// Work that Coppice did not land is a person's to commit and to merge.
+	if approved.Landed == "" {
+		tip, err := f.tipOf(ctx, earlier)
+		if err != nil {
+			return "", err
+		}
+		candidates = []string{cmp.Or(tip, approved.Commit)}
+	}
+
+	isKnown := false
+	for _, candidate := range candidates {
+		held, err := f.project.HasWork(ctx, base.Commit, candidate)
+		if held {
+			return candidate, nil
+		}
+		if err != nil && !errors.Is(err, worktree.ErrNotFound) {
+			return "", err
+		}
+		isKnown = isKnown || err == nil
+	}
+	if !isKnown && approved.Landed == "" {
+		return "", nil
+	}
+	return "", fault.Errorf(ErrBlocked, "%s lacks the work of ticket %s (%s)", base.Name, id, earlier.Slug)
+}
+
+// tipOf returns the revision with a done ticket's work as it is now, or "".
+func (f *Foreman) tipOf(ctx context.Context, t Ticket) (string, error) {
+	wt, err := f.ownWorktree(ctx, t)
+	if err != nil {
+		if t.Approved != nil {
+			return "", nil
+		}
+		return "refs/heads/" + t.branch(), nil
+	}
+	if t.Approved == nil || t.Approved.Unsaved != "" {
+		unsaved, err := f.project.Unsaved(ctx, wt.Path)
+		if unsaved != nil {
+			return "", fault.Errorf(ErrBlocked, "the work of ticket %s is not committed: %v", t.ID, unsaved)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return wt.Commit, nil
+}
+
+// ensureWorktree gives the ticket a worktree with the role, and notes how to
+// take that back.
+func (f *Foreman) ensureWorktree(ctx context.Context, t Ticket, role string, from start, undo *undoList) (worktree.Created, error) {
+	former, err := f.ownWorktree(ctx, t)
+	exists := err == nil
+	if exists && len(t.Sessions) > 0 {
+		if holders := leases.Holders(former.StateDir()); len(holders) > 0 {
+			inUse := fault.Errorf(worktree.ErrInUse, "someone else works in %s: %s", former.Path, strings.Join(holders, ", "))
+			return worktree.Created{}, fault.Hint(inUse, "Leave the ticket to them, or end that agent first.")
+		}
+	}
+	if exists && former.Role != role {
+		*undo = append(*undo, func(ctx context.Context) error { return f.restoreRole(ctx, former) })
+	}
+	if exists && former.Branch == "" {
+		return worktree.Created{Worktree: former, Existed: true}, nil // The launch gives it the role.
+	}
+
+	branch, opts, err := f.planWorktree(ctx, t, from)
+	if err != nil {
+		return worktree.Created{}, err
+	}
+	if exists {
+		branch = former.Branch
+	}
+	opts.Role = role
+	wt, err := f.project.Ensure(ctx, branch, &opts)
+	if err == nil && !wt.Existed {
+		*undo = append(*undo, func(ctx context.Context) error { return f.removeNewWorktree(ctx, wt) })
+	}
+	return wt, err
+}
+
+// planWorktree names a base only for a new branch, since one that exists takes none.
+func (f *Foreman) planWorktree(ctx context.Context, t Ticket, from start) (branch string, opts worktree.CreateOptions, err error) {
+	opts.Owner = "ticket " + t.ID
+	if f.config().Push == "" {
+		return t.branch(), opts, nil
+	}
+	branches, err := f.project.Branches(ctx)
+	if !slices.Contains(branches, t.branch()) {
+		opts.Base = from.base.Name
+	}
+	return t.branch(), opts, err
+}
+
+// catchUp brings the base into a worktree that has nothing of its own, or lacks the work
+// that the ticket comes after. It returns what the agent and its caller should know.
+func (f *Foreman) catchUp(ctx context.Context, t Ticket, wt *worktree.Created, from start) (notes []string, err error) {
+	lacksWork := false
+	for _, commit := range from.needed {
+		held, _ := f.project.HasWork(ctx, wt.Commit, commit) // In doubt, the base is brought in.
+		lacksWork = lacksWork || !held
+	}
+	var updated worktree.Updated
+	switch {
+	case lacksWork:
+		updated, err = f.bringInBase(ctx, wt.Worktree)
+		if err != nil {
+			return nil, err
+		}
+	case wt.NewBranch || len(t.Sessions) == 0:
+		return nil, nil
+	default:
+		// Unsaved work may be in the way. The agent is then told how far behind it is.
+		updated, _ = f.project.Update(ctx, wt.Path, &worktree.UpdateOptions{Base: from.base.Name, OnlyIfLanded: true})
+	}
+	if updated.Behind == 0 && len(updated.Conflicts) == 0 {
+		return nil, nil
+	}
+	wt.Commit = updated.Commit
+	return []string{describeUpdate(updated)}, nil
+}
+
+func (f *Foreman) restoreRole(ctx context.Context, former worktree.Worktree) error {
+	wt, err := f.project.UpdateRecord(ctx, former.Path, func(record *worktree.Record) { record.Role = former.Role })
+	if err != nil {
+		return err
+	}
+	_, err = f.project.Sync(ctx, wt, nil)
+	return err
+}
+
+func (f *Foreman) removeNewWorktree(ctx context.Context, wt worktree.Created) error {
+	_, err := f.project.Remove(ctx, wt.Path, &worktree.RemoveOptions{Force: true, DeleteBranch: wt.NewBranch})
+	if errors.Is(err, worktree.ErrUnmerged) { // A hook has committed, so the branch stays.
+		_, err = f.project.Remove(ctx, wt.Path, &worktree.RemoveOptions{Force: true})
+	}
+	return err
+}
+
+// gitBase returns the commit at which the work on the ticket's branch began.
+func gitBase(t Ticket, wt worktree.Created) string {
+	if len(t.Sessions) > 0 && !wt.NewBranch {
+		return t.lastSession().GitBase
+	}
+	return cmp.Or(wt.BaseCommit, wt.Commit)
+}
