@@ -20,7 +20,7 @@ var (
 	ErrEnded         = fault.New("ended", "the agent has ended", "Resume it, or start another.")
 	ErrNoTerminal    = fault.New("no_terminal", "the session has no terminal", "Read its log, or spawn it with the tmux launcher.")
 	ErrUndeliverable = fault.New("undeliverable", "the message cannot be delivered", "Attach to the agent's window, and see what it shows.")
-	ErrNotAsked      = fault.New("not_asked", "the agent does not wait at that question", "See what it is doing now.")
+	ErrNotAsked      = drivers.ErrNotAsked
 )
 
 // reasons are the errors that keep their identity on the way through the socket.

@@ -9,6 +9,9 @@ import (
 // ErrUnsupported is something that a client has no way to do.
 var ErrUnsupported = fault.New("unsupported", "the client has no way to do that", "See what each client supports in docs/clients.md.")
 
+// ErrNotAsked is an answer to a question that is over, or was never asked.
+var ErrNotAsked = fault.New("not_asked", "the agent does not wait at that question", "See what it is doing now.")
+
 // Support lists the optional parts of a [Request] that a client carries out.
 type Support struct {
 	Model, Instructions, Asks bool
