@@ -125,7 +125,8 @@ func (m *model) next(request gjson.Result) (c call, turn int) {
 	defer m.mu.Unlock()
 	m.turns++
 	if request.Get("tools.0").Exists() { // requests for titles and the like have none
-		subagent := strings.Contains(request.Get("messages.0").Raw, subagentMark)
+		prompts := request.Get("messages.0").Raw + request.Get(`input.#(role=="user")#`).Raw
+		subagent := strings.Contains(prompts, subagentMark)
 		m.requests[subagent] = append(m.requests[subagent], request)
 		if !strings.Contains(request.Get("tools").Raw, m.awaited) {
 			c = call{tool: "Bash", input: `{"command":"sleep 0.2"}`}
