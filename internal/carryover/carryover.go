@@ -23,6 +23,9 @@ type Copy struct {
 	// Original is the user's file, and Path is where the client finds the copy.
 	Original string `json:"original"`
 	Path     string `json:"path"`
+	// LinkedFrom is the folder in which the client finds a link to Path. Empty means
+	// that it opens Path itself.
+	LinkedFrom string `json:"linkedFrom,omitempty"`
 	// Keys are the only settings that are kept. Each is dotted, and * stands for any one name.
 	Keys []string `json:"keys"`
 }

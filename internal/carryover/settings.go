@@ -1,6 +1,7 @@
 package carryover
 
 import (
+	"cmp"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -85,7 +86,7 @@ func canonical(value gjson.Result) string { return string(jsonc.Canonical([]byte
 func (c Copy) inOriginal(path []string) []string {
 	path = slices.Clone(path)
 	for i, name := range path {
-		rest, isBesideCopy := strings.CutPrefix(name, layout.Real(filepath.Dir(c.Path))+"/")
+		rest, isBesideCopy := strings.CutPrefix(name, layout.Real(cmp.Or(c.LinkedFrom, filepath.Dir(c.Path)))+"/")
 		if isBesideCopy {
 			path[i] = layout.Real(filepath.Dir(c.Original)) + "/" + rest
 		}
