@@ -112,7 +112,8 @@ func (e Env) privateConfigVariables() (names []string) {
 		path := e.Get(name)
 		ofAgent := strings.Contains(path, "/coppice/worktree/launches/")
 		ofRole := strings.Contains(path, "/coppice/roles/") && filepath.Base(path) == "claude"
-		if ofAgent || ofRole {
+		isLasting := strings.Contains(path, "/coppice/clients/")
+		if ofAgent || ofRole || isLasting {
 			names = append(names, name)
 		}
 	}
