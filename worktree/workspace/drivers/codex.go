@@ -27,8 +27,10 @@ func (Codex) Client() mcpcfg.Client { return mcpcfg.Codex() }
 // A launch writes the user's layer, so it must also deal with each of the others.
 type codexDraft struct {
 	*draft
-	// usersHome is the user's CODEX_HOME, and home the launch's.
+	// usersHome is the user's CODEX_HOME, and home holds the launch's files.
 	usersHome, home string
+	// lastingHome, if set, links to those files, and is the launch's CODEX_HOME.
+	lastingHome string
 	// usersText is the user's config.toml with what Codex has saved since, and users is that parsed.
 	usersText []byte
 	users     gjson.Result
@@ -41,12 +43,15 @@ type codexDraft struct {
 }
 
 // Prepare implements [Driver].
-func (c Codex) Prepare(_ context.Context, request Request) (Invocation, error) {
+func (c Codex) Prepare(ctx context.Context, request Request) (Invocation, error) {
 	d := &codexDraft{draft: newDraft(c.Client(), request)}
 	d.Headless = d.Headless || d.callerAskedToExec()
 	d.usersHome = filepath.Dir(d.userFile())
 	d.home = d.privatePath("codex")
-	d.result.Env["CODEX_HOME"] = d.home
+	if err := d.claimLastingHome(ctx); err != nil {
+		return Invocation{}, err
+	}
+	d.result.Env["CODEX_HOME"] = d.clientsHome()
 	d.leaveOut(d.turnedOffByUser)
 	d.narrowToolLists()
 
@@ -59,15 +64,19 @@ func (c Codex) Prepare(_ context.Context, request Request) (Invocation, error) {
 		d.closeFeatures,
 		d.decideProjectTrust,
 		d.addHooks,
+		d.addSignals,
+		d.addInstructions,
 		d.setPermissions,
 		d.writeConfig,
+		d.fillLastingHome,
+		d.finishArgs,
+		d.askForStream,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return Invocation{}, err
 		}
 	}
-	d.finishArgs()
 	return d.result, nil
 }
 
@@ -111,9 +120,26 @@ func (d *codexDraft) writeConfig() error {
 	return d.writeCopy(d.userFile(), filepath.Join(d.home, "config.toml"), config.Bytes())
 }
 
-// finishArgs chooses between the terminal interface and exec, which asks nothing.
-func (d *codexDraft) finishArgs() {
+// finishArgs adds the subcommands, the caller's arguments and the prompt.
+func (d *codexDraft) finishArgs() error {
 	d.moveOverridesForward()
+	d.chooseInterface()
+	if d.Model != "" {
+		d.addArgs("--model=" + d.Model)
+	}
+	d.addArgs(d.Args...)
+	if d.Resume != "" {
+		d.addArgs("resume", d.Resume)
+	}
+	if d.Prompt != "" {
+		d.addArgs("--", d.Prompt)
+	}
+	return nil
+}
+
+// chooseInterface chooses between the terminal interface and exec, which shows no dialog.
+func (d *codexDraft) chooseInterface() {
+	d.result.Headless = d.Headless
 	wouldStall := d.Unattended && !d.Headless && d.question != ""
 	switch {
 	case d.callerAskedToExec():
@@ -122,6 +148,7 @@ func (d *codexDraft) finishArgs() {
 	case wouldStall && d.Prompt != "":
 		d.warnf("Codex runs without its terminal interface, which would stop to ask about %s", d.question)
 		d.addArgs("exec")
+		d.result.Headless = true
 	default:
 		if wouldStall {
 			d.warnf("Codex will stop to ask about %s: give it a prompt, so that it can run without its terminal interface", d.question)
@@ -130,10 +157,6 @@ func (d *codexDraft) finishArgs() {
 		if !hasFlag(d.Args, "--no-daemon", "--remote") {
 			d.addArgs("--no-daemon")
 		}
-	}
-	d.addArgs(d.Args...)
-	if d.Prompt != "" {
-		d.addArgs("--", d.Prompt)
 	}
 }
 

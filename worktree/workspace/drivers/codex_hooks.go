@@ -32,26 +32,32 @@ func (d *codexDraft) addHooks() error {
 	if d.readsProject {
 		d.findUnreviewedHooks(filepath.Join(d.MainDir, ".codex"))
 	}
-	if d.Gate == nil {
-		return nil
-	}
-
-	var groups []json.RawMessage
-	for _, group := range d.users.Get("hooks.PreToolUse").Array() {
-		groups = append(groups, json.RawMessage(group.Raw))
-	}
-	// The gate goes last, because a review's key has the hook's position in it.
-	key := codexHookKey(filepath.Join(layout.Real(d.home), "config.toml"), "PreToolUse", len(groups), 0)
-	gate := gjson.ParseBytes(d.shellHook("^mcp__|mcp_resource"))
-	groups = append(groups, json.RawMessage(gate.Raw))
-	review := map[string]string{"trusted_hash": codexHookHash("PreToolUse", gate, gate.Get("hooks.0"))}
-	jsonc.Set(&d.settings, groups, "hooks", "PreToolUse")
-	jsonc.Set(&d.settings, review, "hooks", "state", key)
-	d.setFeature("hooks", true)
-	if d.users.Get("features.hooks").Type == gjson.False {
-		d.warnf("your Codex config turns hooks off, but the gate needs them: they are on for this launch, with any that you have reviewed")
+	if d.Gate != nil {
+		d.addReviewedHook("PreToolUse", d.shellHook("^mcp__|mcp_resource"))
+		d.turnHooksOn("the gate")
 	}
 	return nil
+}
+
+// addReviewedHook adds a group that has one hook of the launch's.
+func (d *codexDraft) addReviewedHook(event string, group json.RawMessage) {
+	var groups []json.RawMessage
+	for _, users := range d.users.Get("hooks." + event).Array() {
+		groups = append(groups, json.RawMessage(users.Raw))
+	}
+	// It goes last, because a review's key has the hook's position in it.
+	key := codexHookKey(filepath.Join(layout.Real(d.clientsHome()), "config.toml"), event, len(groups), 0)
+	parsed := gjson.ParseBytes(group)
+	review := map[string]string{"trusted_hash": codexHookHash(event, parsed, parsed.Get("hooks.0"))}
+	jsonc.Set(&d.settings, append(groups, group), "hooks", event)
+	jsonc.Set(&d.settings, review, "hooks", "state", key)
+}
+
+func (d *codexDraft) turnHooksOn(neededBy string) {
+	d.setFeature("hooks", true)
+	if d.users.Get("features.hooks").Type == gjson.False {
+		d.warnf("your Codex config turns hooks off, but %s needs them: they are on for this launch, with any that you have reviewed", neededBy)
+	}
 }
 
 // carryReviews files each review of a hook in the user's home under the path at
@@ -62,7 +68,7 @@ func (d *codexDraft) carryReviews() {
 		for _, home := range spellings(d.usersHome) {
 			rest, isInHome := strings.CutPrefix(key, home+"/")
 			if isInHome {
-				jsonc.Set(&d.settings, json.RawMessage(reviews[key].Raw), "hooks", "state", layout.Real(d.home)+"/"+rest)
+				jsonc.Set(&d.settings, json.RawMessage(reviews[key].Raw), "hooks", "state", layout.Real(d.clientsHome())+"/"+rest)
 			}
 		}
 	}

@@ -83,7 +83,7 @@ func (d *codexDraft) setPermissions() (err error) {
 	}
 	jsonc.Set(&d.settings, codexPermissionProfile, "default_permissions")
 	jsonc.Set(&d.settings, permissions, "permissions", codexPermissionProfile)
-	if d.Unattended || d.Headless {
+	if d.Unattended || d.Headless && !d.Asks {
 		jsonc.Set(&d.settings, "never", "approval_policy")
 		jsonc.Set(&d.settings, false, "check_for_update_on_startup") // An update is offered in a dialog.
 		return nil

@@ -37,5 +37,6 @@ func (d *codexDraft) writeCopy(original, private string, text []byte) error {
 	if d.KeepDir == "" {
 		return state.WriteFile(private, text)
 	}
-	return carryover.Store(d.KeepDir).Write(carryover.Copy{Original: original, Path: private, Keys: codexSavedKeys}, text)
+	watched := carryover.Copy{Original: original, Path: private, LinkedFrom: d.lastingHome, Keys: codexSavedKeys}
+	return carryover.Store(d.KeepDir).Write(watched, text)
 }
