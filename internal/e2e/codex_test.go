@@ -51,7 +51,10 @@ func TestCodexTakesATicketToDone(t *testing.T) {
 			Contains(t, w.codexResults(), "filesystem got", "denies the tool drop", "policy-shut")
 			Equal(t, w.spawner("ticket", "show", id).Get("status").Str, "done")
 			Equal(t, w.Sh(spawned.Get("path").Str, "git status -s; git show --format=%s --name-only"), "Answer\n\nanswer.txt")
-			Equal(t, strings.Contains(w.spawner("logs", session).Get("output").Str, codexComposer), launcher == "tmux")
+			Contains(t, w.spawner("logs", session).Get("output").Str, "* mcp__tickets__pickupTicket")
+			if launcher == "tmux" {
+				Contains(t, w.Run(w.root, "tmux", "-S", w.Env.Get("COPPICE_TMUX_SOCKET"), "capture-pane", "-p"), codexComposer)
+			}
 		})
 	}
 }
