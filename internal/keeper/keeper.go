@@ -227,8 +227,9 @@ func (k *keeper) holdToBudget() {
 		cost = k.reported.Usage.Cost()
 	}
 	// A client that is about to end by itself would only lose its result.
-	isBusy := k.current().Activity == drivers.Working && !(k.plan.Headless && k.seen.Result != "")
-	if k.plan.BudgetUSD > 0 && cost >= k.plan.BudgetUSD && isBusy && !k.stopping {
+	isEnding := k.plan.Headless && k.seen.Result != ""
+	isOver := k.plan.BudgetUSD > 0 && cost >= k.plan.BudgetUSD
+	if isOver && !isEnding && !k.stopping && k.current().Activity == drivers.Working {
 		k.overBudget = true
 		k.forward(syscall.SIGTERM)
 	}

@@ -74,17 +74,23 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (Spa
 	if err := f.checkAgentCanFinish(); err != nil {
 		return Spawned{}, err
 	}
-	t, err := f.board.Get(ctx, id)
-	if err != nil {
-		return Spawned{}, err
-	}
-	if t.Need == NeedLimit { // No agent may give a ticket more time or money.
-		if err := f.refuseInsideAgent(ctx); err != nil {
+	// A run may be dealing with the last agent's end just now, which is no conflict.
+	const tries = 3
+	for try := 1; ; try++ {
+		t, err := f.board.Get(ctx, id)
+		if err != nil {
 			return Spawned{}, err
 		}
+		if t.Need == NeedLimit { // No agent may give a ticket more time or money.
+			if err := f.refuseInsideAgent(ctx); err != nil {
+				return Spawned{}, err
+			}
+		}
+		spawned, _, err := f.spawn(ctx, t, *cmp.Or(opts, &SpawnOptions{}))
+		if !errors.Is(err, errOvertaken) || try == tries {
+			return spawned, err
+		}
 	}
-	spawned, _, err := f.spawn(ctx, t, *cmp.Or(opts, &SpawnOptions{}))
-	return spawned, err
 }
 
 // spawn fails if the ticket is no longer at the stage at which it was seen.
@@ -178,6 +184,9 @@ func (f *Foreman) takeOver(ctx context.Context, seen Ticket, sessionID string, u
 	var before Ticket
 	t, err := f.board.update(ctx, seen.ID, func(t *Ticket) error {
 		before = *t
+		if lapsed != nil && isSameClaim(t.Claim, lapsed) && t.Claim.Expires.Before(lapsed.Expires) {
+			return errOvertaken
+		}
 		if err := f.board.take(t, f.board.processClaim(sessionID), lapsed); err != nil {
 			return err
 		}

@@ -233,7 +233,7 @@ func (r *run) setAside(t Ticket, why string) {
 // report passes on what is new in a ticket's history, whoever has written it.
 func (r *run) report(t Ticket) {
 	track := r.track(t.ID)
-	if !t.lastEntry().Time.After(track.told) {
+	if track.lost || !t.lastEntry().Time.After(track.told) {
 		return
 	}
 	for _, entry := range t.History {

@@ -102,7 +102,7 @@ func (b *launchBuilder) checkSupport(request drivers.Request) error {
 	if supporter, ok := b.driver.(drivers.Supporter); ok {
 		support = supporter.Supports(request)
 	}
-	ignored := ""
+	var ignored string
 	switch {
 	case request.Model != "" && !support.Model:
 		ignored = "be given a model"

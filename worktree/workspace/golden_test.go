@@ -145,6 +145,7 @@ func (f *fixture) describeLaunch(wt worktree.Worktree, c goldenCase) string {
 	section := func(title string, lines ...string) string {
 		body := strings.TrimRight(strings.Join(lines, "\n"), "\n")
 		body = hookHash.ReplaceAllLiteralString(body, "$HASH")
+		body = regexp.MustCompile(`/codex-[0-9a-f]{8}/`).ReplaceAllLiteralString(body, "/codex-$HASH/")
 		return varying.Replace("-- " + title + " --\n" + body + "\n")
 	}
 	added := slices.DeleteFunc(launch.Environ(), func(entry string) bool {

@@ -3,6 +3,7 @@ package ticketstest
 import (
 	"time"
 
+	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
 )
 
@@ -26,10 +27,36 @@ func sample() tickets.Ticket {
 		Started:  day(3),
 		Finished: day(4),
 		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
-		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5)}},
+		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5), Ended: day(11), Unattended: true, Usage: usage(2)}},
 		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2", Site: site("one"), Expires: day(6)},
 		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1", Site: site("two"), Expires: day(7)},
+
+		Stage:    tickets.StageStuck,
+		Reason:   "Half up?",
+		Need:     tickets.NeedQuestion,
+		After:    []string{"b2", "c3"},
+		Priority: 2,
+		URL:      "https://example.com/issues/1",
+		Approved: approved("abc"),
+		History:  []tickets.Entry{entry("first")},
+		Usage:    usage(1),
+		Tally:    tickets.Tally{Failed: 1, From: 2, NotBefore: day(8)},
 	}
+}
+
+func approved(commit string) *tickets.Approved {
+	return &tickets.Approved{
+		Branch: "b", Commit: commit, Fork: "f", Message: "m", Unsaved: "u", Site: site("five"),
+		Accepted: true, Queued: day(9), Tries: 3, Landed: "l",
+	}
+}
+
+func entry(text string) tickets.Entry {
+	return tickets.Entry{Time: day(10), Step: tickets.StepAttention, Text: text, Need: tickets.NeedDialog, Ref: "r", Pending: true}
+}
+
+func usage(tokens int64) sessions.Usage {
+	return sessions.Usage{InputTokens: tokens, OutputTokens: tokens + 1, CostUSD: new(float64(tokens) / 4), Missing: "some"}
 }
 
 // reworked is sample with every field changed that a board ever changes. The
@@ -46,6 +73,15 @@ func reworked() tickets.Ticket {
 	ticket.Sessions = append(ticket.Sessions, tickets.SessionRef{ID: "s0", Branch: "c", Path: "/q", GitBase: "def", Started: day(4)})
 	ticket.Claim = &tickets.Claim{Holder: "s0", PID: 8, Start: "3", Site: site("three"), Expires: day(16)}
 	ticket.Approval = &tickets.Claim{Holder: "y", PID: 9, Start: "4", Site: site("four"), Expires: day(17)}
+	ticket.Stage = tickets.StageReview
+	ticket.Reason = "Look."
+	ticket.Need = tickets.NeedReview
+	ticket.After = []string{"d4"}
+	ticket.Priority = -1
+	ticket.Approved = approved("def")
+	ticket.History = []tickets.Entry{entry("second"), entry("third")}
+	ticket.Usage = usage(3)
+	ticket.Tally = tickets.Tally{Failed: 4, From: 5, NotBefore: day(18)}
 	return ticket
 }
 

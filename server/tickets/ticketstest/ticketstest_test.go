@@ -121,7 +121,7 @@ func TestCheckStoreFailsEachMistakeAndPassesASoundStore(t *testing.T) {
 		"none", "Create overwrites", "List stops at 100", "List hides what is done",
 		"Update holds no lock", "Update cannot clear a claim", "Delete takes every ticket",
 	}
-	neverUpdated := []string{"ID", "Slug", "Created"}
+	neverUpdated := []string{"ID", "Slug", "Created", "URL"}
 	for field := range reflect.TypeFor[tickets.Ticket]().Fields() {
 		if !slices.Contains(neverUpdated, field.Name) {
 			mistakes = append(mistakes, field.Name)
@@ -142,6 +142,7 @@ func TestTheSampleSetsEveryField(t *testing.T) {
 	ticket := sample()
 	parts := []reflect.Value{
 		reflect.ValueOf(ticket), reflect.ValueOf(*ticket.Report), reflect.ValueOf(ticket.Sessions[0]), reflect.ValueOf(*ticket.Claim),
+		reflect.ValueOf(*ticket.Approved), reflect.ValueOf(ticket.History[0]), reflect.ValueOf(ticket.Tally), reflect.ValueOf(ticket.Usage),
 	}
 	for _, part := range parts {
 		for field, value := range part.Fields() {

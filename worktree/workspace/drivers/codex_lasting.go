@@ -17,7 +17,7 @@ import (
 
 // Codex records where a conversation's file is, as a path through the home that it
 // was started with. It refuses to resume once that path leads nowhere, and a launch's
-// own directory goes with the launch. So an agent that can be resumed gets a home
+// own directory goes with the launch. So each agent gets a home
 // that lasts. That holds only links, and a later launch uses it again.
 
 // codexClaimSuffix ends the name of a link from a lasting home to the launch that has
@@ -29,7 +29,7 @@ func (d *codexDraft) clientsHome() string { return cmp.Or(d.lastingHome, d.home)
 
 // claimLastingHome takes the first home that no launch has.
 func (d *codexDraft) claimLastingHome(ctx context.Context) error {
-	if d.Signal == nil || d.KeepDir == "" {
+	if d.KeepDir == "" {
 		return nil
 	}
 	// A home's link to the sessions must never change, so each user's home has its own.
