@@ -47,6 +47,8 @@ type model struct {
 	// it has ended.
 	awaited string
 	done    bool
+	// named has a script for each conversation whose first message holds its key.
+	named map[string][]call
 }
 
 func newModel(t testing.TB) *model {
@@ -120,6 +122,26 @@ func (m *model) results(subagent bool) (texts []string) {
 	return texts
 }
 
+// scriptFor is for one of several agents, whose first message holds name.
+func (m *model) scriptFor(name string, calls ...call) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.named == nil {
+		m.named = map[string][]call{}
+	}
+	m.named[name] = calls
+}
+
+// nameOf returns "" if the request has no script of its own, or none left.
+func (m *model) nameOf(request gjson.Result) string {
+	for name, script := range m.named {
+		if len(script) > 0 && strings.Contains(request.Get("messages.0").Raw, name) {
+			return name
+		}
+	}
+	return ""
+}
+
 func (m *model) next(request gjson.Result) (c call, turn int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -130,6 +152,9 @@ func (m *model) next(request gjson.Result) (c call, turn int) {
 		m.requests[subagent] = append(m.requests[subagent], request)
 		if !strings.Contains(request.Get("tools").Raw, m.awaited) {
 			c = call{tool: "Bash", input: `{"command":"sleep 0.2"}`}
+		} else if name := m.nameOf(request); name != "" {
+			c = m.named[name][0]
+			m.named[name] = m.named[name][1:]
 		} else if script := m.scripts[subagent]; len(script) > 0 {
 			c, m.scripts[subagent] = script[0], script[1:]
 		} else {

@@ -30,7 +30,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "work", Run: work})
+	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "work", Run: work},
+		workspace.Job{Name: "backlog", Run: backlog}, workspace.Job{Name: "ticket-agent", Run: ticketAgent})
 	Main(m)
 }
 
