@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -46,7 +47,7 @@ func (a *app) streamEnvelope(copyLog func(io.Writer) error) error {
 	defer reader.Close()
 	go func() { writer.CloseWithError(copyLog(writer)) }()
 	log := bufio.NewReader(reader)
-	if _, err := log.Peek(1); err != nil && err != io.EOF {
+	if _, err := log.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 
@@ -56,7 +57,7 @@ func (a *app) streamEnvelope(copyLog func(io.Writer) error) error {
 		part, err := readWholeCharacters(log)
 		quoted, _ := json.Marshal(part) // A string always can be.
 		fmt.Fprintf(a.stdout, "%s", quoted[1:len(quoted)-1])
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {

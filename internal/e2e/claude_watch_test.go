@@ -137,8 +137,11 @@ func TestClaudeIsInterruptedFailsAndWaitsForItsSubagent(t *testing.T) {
 	a.await(sessions.ActivityIdle)
 
 	w.model.script(refusals...)
-	a.send("Fail now.")
+	w.Write(w.Path("secret.txt"), "HIDDEN_WORDS")
+	a.send("Fail now, @alice, and see @" + w.Path("secret.txt"))
 	failed := a.await(sessions.ActivityFailed)
+	Contains(t, w.model.lastRequest(), " @alice")
+	Lacks(t, w.model.lastRequest(), "HIDDEN_WORDS", "Another Claude session")
 	Contains(t, failed.Detail, "SCRIPTED_FAILURE")
 	Equal(t, string(failed.Failure), "other")
 
@@ -163,6 +166,7 @@ func TestClaudeWaitsAtAStartUpDialogAndLosesNoMessage(t *testing.T) {
 	waiting := a.await(sessions.ActivityWaiting)
 	Contains(t, waiting.Question.Text, "trust")
 	Is(t, a.manager.Answer(t.Context(), a.id, sessions.Answer{Question: waiting.Question.ID, Allow: true}), sessions.ErrUnsupported)
+	Is(t, a.manager.Interrupt(t.Context(), a.id), sessions.ErrUnsupported)
 	Eventually(t, "yes is chosen", func() bool {
 		isChosen := strings.Contains(a.screen(), "❯ Yes") || strings.Contains(a.screen(), "❯ 1. Yes")
 		if !isChosen {
@@ -172,6 +176,7 @@ func TestClaudeWaitsAtAStartUpDialogAndLosesNoMessage(t *testing.T) {
 	})
 	a.press("Enter")
 	a.awaitTold("Early words.")
+	Lacks(t, w.model.lastRequest(), "Another Claude session")
 }
 
 func TestAKilledClaudeResumesWithItsConversationRoleAndUsage(t *testing.T) {
@@ -246,7 +251,7 @@ func TestAHeadlessClaudeAsksHearsAndResumes(t *testing.T) {
 	a.checkUsage(3)
 	costPerTurn := ended.Usage.Cost() / 3
 
-	a.resume("Which number?")
+	a.resume("/clear up: Which number?")
 	ended = a.await(sessions.ActivityExited)
 	Contains(t, w.model.lastRequest(), "417", "Which number?")
 	a.checkUsage(4)

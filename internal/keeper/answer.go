@@ -14,7 +14,7 @@ func fit(answer drivers.Answer, question drivers.Question) (drivers.Answer, erro
 	denies := !answer.Allow && len(answer.Choices) == 0
 	switch {
 	case question.Kind == drivers.AskDialog:
-		return answer, fault.Errorf(drivers.ErrUnsupported, "only a person at the agent's window can answer that dialog")
+		return answer, fault.Errorf(drivers.ErrUnsupported, "only a person at the agent's window can answer that dialog; attach to it")
 	case denies:
 		return answer, nil
 	case answer.Message != "":

@@ -204,7 +204,7 @@ func (k *keeper) untilNextLook() time.Duration {
 func (k *keeper) isUnsettled() bool {
 	activity := k.status.Activity
 	changesUnannounced := activity == drivers.Starting || activity == drivers.Working && !k.silent
-	return changesUnannounced || len(k.queue) > 0
+	return changesUnannounced || len(k.queue) > 0 || k.silent && k.output.isHolding()
 }
 
 // look brings the status up to date, and hands over any message that can go.
@@ -212,7 +212,8 @@ func (k *keeper) look() {
 	k.lookedAt = time.Now()
 	k.observe()
 	k.holdToBudget()
-	if k.silent && time.Since(k.began) > startPatience {
+	// A known client may be slow to give its first sign.
+	if age := time.Since(k.began); k.silent && (age > keyPatience || k.plan.CustomCommand && age > startPatience) {
 		k.output.stopHolding()
 	}
 	k.deliver()

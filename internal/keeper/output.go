@@ -92,6 +92,12 @@ func (o *output) fromTerminal(text []byte, isInterface bool) {
 	}
 }
 
+func (o *output) isHolding() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.held != nil
+}
+
 // stopHolding is for a program of which the driver will have nothing to tell.
 func (o *output) stopHolding() {
 	o.mu.Lock()

@@ -147,7 +147,9 @@ func (k *keeper) interrupt() error {
 	switch {
 	case activity == drivers.Idle, activity == drivers.Failed:
 		return nil // There is no turn to end.
-	case k.silent, activity == drivers.Starting, activity == drivers.Unknown:
+	case k.silent:
+		return fault.Errorf(drivers.ErrUnsupported, "the agent is no known client, so there is no safe way to end its turn")
+	case activity == drivers.Starting, activity == drivers.Unknown:
 		return fault.Errorf(drivers.ErrUnsupported, "nothing shows that the agent is in a turn, so there is no safe way to end one")
 	case k.terminal == nil:
 		k.interrupted = true

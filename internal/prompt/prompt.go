@@ -1,4 +1,4 @@
-// Package prompt renders the first message of a ticket's agent.
+// Package prompt makes an agent's first message.
 package prompt
 
 import (
@@ -27,4 +27,10 @@ func Render(text string, t Ticket) (string, error) {
 	var rendered strings.Builder
 	err = parsed.Execute(&rendered, vars)
 	return rendered.String(), err
+}
+
+// IsCommand reports whether a client would run text as a command, and not read it as words.
+func IsCommand(text string) bool {
+	text = strings.TrimSpace(text)
+	return strings.HasPrefix(text, "!") || strings.HasPrefix(text, "/")
 }

@@ -36,7 +36,9 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 	w.Commit(root, ".coppice.json", fmt.Sprintf(`{"agent": {"command": [%q, "coppice-helper", "ticket-agent"]},
 		"tickets": {"commit": true, "merge": "squash", "attempts": 20}, "hooks": {"on_done": [{"run": "echo {{ticket_id}} >>$HOME/done"}]}}`, helper))
 	foreman := Must(openForeman(ctx, root, w.Env))
-	Check(t, Must(workspace.Open(ctx, root, &workspace.Options{Env: w.Env})).Trust(ctx))
+	project := Must(workspace.Open(ctx, root, &workspace.Options{Env: w.Env}))
+	Check(t, project.Trust(ctx))
+	start := w.Git(root, "rev-parse", "main")
 	random := rand.New(rand.NewPCG(*seed, 0))
 	ids := fillBacklog(t, foreman.Board(), random)
 
@@ -51,9 +53,10 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 			time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
 			agentKills += killAnAgent(t, foreman, random)
 		}
+		removeFinished(t, project, foreman)
 		select {
 		case err := <-ended:
-			Must(0, err)
+			Check(t, err)
 			isOver = true
 		default:
 			_ = work.Process.Kill() // It may just have ended.
@@ -65,11 +68,11 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 
 	slices.Sort(ids)
 	Equal(t, Must(foreman.Board().List(ctx, &tickets.Filter{Status: tickets.Done})).Total, len(ids))
-	Equal(t, sortedWords(w.Git(root, "log", "--format=%s", "main", "--grep=^[a-z0-9]*$")), ids)
+	Equal(t, sortedWords(w.Git(root, "log", "--format=%s", start+"..main")), ids)
 	Equal(t, state.Names(w.Home+"/faults", ""), nil)
 	announced := sortedWords(w.Read(w.Home, "done"))
-	Equal(t, slices.Compact(slices.Clone(announced)), announced)
-	t.Logf("on_done ran for %d", len(announced))
+	t.Logf("on_done ran %d times", len(announced)) // A kill just after it has it run again.
+	Equal(t, slices.Compact(announced), ids)
 	Equal(t, w.Sh(root, "git fsck --strict --no-dangling 2>&1; git status -s"), "")
 	w.AwaitBackgroundWork()
 	Eventually(t, "no process is left", func() bool { return len(processesOf(w)) == 0 })
@@ -92,6 +95,15 @@ func fillBacklog(t *testing.T, board *tickets.Board, random *rand.Rand) (ids []s
 	return ids
 }
 
+// removeFinished keeps the worktrees few, since each one slows every git command.
+func removeFinished(t *testing.T, project *workspace.Project, foreman *tickets.Foreman) {
+	for _, done := range Must(foreman.Board().List(t.Context(), &tickets.Filter{Status: tickets.Done})).Tickets {
+		if len(done.Sessions) > 0 && !done.Sessions[len(done.Sessions)-1].Ended.IsZero() && state.Exists(done.Sessions[0].Path) {
+			_, _ = project.Remove(t.Context(), done.Sessions[0].Path, nil) // Its agent may not be gone yet.
+		}
+	}
+}
+
 // killAnAgent returns how many it killed. An agent is also its own ticket's lander.
 func killAnAgent(t *testing.T, foreman *tickets.Foreman, random *rand.Rand) int {
 	cards := Must(foreman.Overview(t.Context())).Cards
@@ -105,7 +117,7 @@ func killAnAgent(t *testing.T, foreman *tickets.Foreman, random *rand.Rand) int 
 }
 
 func openForeman(ctx context.Context, dir string, env []string) (*tickets.Foreman, error) {
-	project, err := workspace.Open(ctx, dir, &workspace.Options{Env: env, Helper: helper})
+	project, err := workspace.Open(ctx, dir, &workspace.Options{Env: env, Helper: os.Args[0]})
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,14 @@ const (
 	ActivityUnknown  = drivers.Unknown
 )
 
+// The kinds of [Question].
+const (
+	AskPermission = drivers.AskPermission
+	AskChoice     = drivers.AskChoice
+	AskPlan       = drivers.AskPlan
+	AskDialog     = drivers.AskDialog
+)
+
 // The kinds of failure. Every agent on one account meets the first two alike.
 const (
 	FailureLogin     = drivers.FailureLogin

@@ -3,6 +3,7 @@ package sessions
 import (
 	"context"
 	"errors"
+	"math"
 	"path/filepath"
 	"slices"
 	"unicode/utf8"
@@ -132,6 +133,10 @@ var reportable = []Activity{ActivityWorking, ActivityWaiting, ActivityIdle, Acti
 func Report(ctx context.Context, env []string, status Status) error {
 	if !slices.Contains(reportable, status.Activity) {
 		return fault.Errorf(worktree.ErrInvalid, "an agent can report working, waiting, idle or failed, and not %q", status.Activity)
+	}
+	cost := status.Usage.Cost()
+	if cost < 0 || math.IsNaN(cost) || math.IsInf(cost, 0) || status.Usage.InputTokens < 0 || status.Usage.OutputTokens < 0 {
+		return fault.Errorf(worktree.ErrInvalid, "tokens and cost must be numbers, and not negative")
 	}
 	policy := environ.Or(env).Get(environ.Policy)
 	_, err := keeper.Call(ctx, agents.LaunchDir(filepath.Dir(policy)), keeper.Request{Op: keeper.OpReport, Report: status})

@@ -161,7 +161,8 @@ func (t Tmux) awaitScript(ctx context.Context, h Handle, script string) error {
 		return nil
 	}
 	screen, _ := t.Capture(ctx, h)
-	return fault.Errorf(ErrCannotStart, "the agent's window closed at once: %s", screen)
+	closed := fault.Errorf(ErrCannotStart, "the agent's window closed at once: %s", screen)
+	return fault.Hint(closed, "Check its directory and its program, and that your tmux.conf does not set exit-unattached.")
 }
 
 // newWindow tries again where another process makes the session at the same

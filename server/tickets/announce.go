@@ -15,36 +15,38 @@ import (
 func isPending(entry Entry) bool { return entry.Pending }
 
 // announce runs the on_attention and on_done hooks that a ticket's history owes, and
-// returns the ticket as it then is. An entry is taken before its hooks run, so of
-// several processes one runs them. One that was killed before that leaves them to the next.
+// returns the ticket as it then is. Of several processes, one runs them. If that is
+// killed before they have ended, the next runs them again.
 func (f *Foreman) announce(ctx context.Context, t Ticket) Ticket {
 	if !slices.ContainsFunc(t.History, isPending) {
 		return t
 	}
 	defer f.markBusy(ctx, t.ID)()
 	ctx = context.WithoutCancel(ctx) // They are owed whether or not the caller stays.
-	var owed []Entry
-	taken, err := f.board.update(ctx, t.ID, func(t *Ticket) error {
-		owed = nil
-		for i, entry := range t.History {
-			if entry.Pending {
-				owed = append(owed, entry)
-				t.History[i].Pending = false
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	// A hook may itself decide the ticket, so nobody waits for this lock.
+	unlock, _ := state.TryLock(f.busyPath(t.ID) + ".hooks")
+	if unlock == nil {
 		return t
 	}
-	if len(taken.History) == 0 { // The store keeps none.
-		owed = slices.DeleteFunc(slices.Clone(t.History), func(entry Entry) bool { return !entry.Pending })
+	defer unlock()
+	now, err := f.board.Get(ctx, t.ID)
+	for err == nil {
+		t = now
+		i := slices.IndexFunc(t.History, isPending)
+		if i < 0 {
+			break
+		}
+		owed := t.History[i]
+		warnings := f.runOwedHooks(ctx, t, owed)
+		now, err = f.board.update(ctx, t.ID, func(t *Ticket) error {
+			for i := range t.History {
+				t.History[i].Pending = t.History[i].Pending && !t.History[i].Time.Equal(owed.Time)
+			}
+			t.warn(warnings...)
+			return nil
+		})
 	}
-	var warnings []string
-	for _, entry := range owed {
-		warnings = append(warnings, f.runOwedHooks(ctx, taken, entry)...)
-	}
-	return f.noteWarnings(ctx, taken, warnings)
+	return t
 }
 
 func (f *Foreman) runOwedHooks(ctx context.Context, t Ticket, entry Entry) (warnings []string) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/server/sessions"
 )
 
 // The limits on a ticket's text, in bytes, and on its slug, in characters.
@@ -46,7 +47,7 @@ func checkText(title, body string) error {
 
 func slugOf(title string) string {
 	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
-	words := strings.FieldsFunc(strings.ToLower(title), isSeparator)
+	words := strings.FieldsFunc(strings.ToLower(sessions.PlainText(title)), isSeparator)
 	slug := []rune(strings.Join(words, "-"))
 	slug = slug[:min(len(slug), longestSlug)]
 	return cmp.Or(strings.TrimRight(string(slug), "-"), "ticket")

@@ -145,7 +145,7 @@ func (f *Foreman) Accept(ctx context.Context, id string, opts *AcceptOptions) (T
 			return err
 		}
 		if !strings.HasPrefix(t.Approved.Commit, reviewed) {
-			other := fault.Errorf(ErrConflict, "the work in review is %s, and not %s", short(t.Approved.Commit), reviewed)
+			other := fault.Errorf(ErrConflict, "the work in review is %s, and not %s", short(t.Approved.Commit), short(reviewed))
 			return fault.Hint(other, "Read its diff again.")
 		}
 		t.note(StepAccepted, strings.TrimSpace("a person accepted "+short(t.Approved.Commit)))

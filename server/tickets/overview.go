@@ -22,6 +22,9 @@ type Overview struct {
 	// Cards begin with those that need a person, longest first. Then come those that are
 	// under way, those that are yet to start, and those that are done, newest first.
 	Cards []Card `json:"tickets"`
+	// HasRun reports whether a [Foreman.Work] runs in this clone. Without one, no ticket
+	// gets a new agent.
+	HasRun bool `json:"has_run"`
 	// Warnings report stored tickets that could not be read.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -31,6 +34,7 @@ type Overview struct {
 func (f *Foreman) Overview(ctx context.Context) (Overview, error) {
 	list, err := f.board.recent(ctx)
 	overview := Overview{Cards: make([]Card, 0, len(list.Tickets)), Warnings: list.Warnings}
+	_, overview.HasRun = f.lastBusy(runMark)
 	requests := f.serverRequests(ctx)
 	for _, t := range list.Tickets {
 		overview.Cards = append(overview.Cards, f.cardOf(ctx, t, requests))

@@ -19,6 +19,9 @@ const rejectedPreface = "A reviewer has rejected your work. Do as they say, and 
 // firstPrompt is for an agent that knows nothing of the ticket.
 func (f *Foreman) firstPrompt(t Ticket) (string, error) {
 	task, err := prompt.Render(f.config().Prompt, prompt.Ticket{ID: t.ID, Slug: t.Slug, Title: t.Title, Body: t.Body, URL: t.URL})
+	if prompt.IsCommand(task) && !prompt.IsCommand(f.config().Prompt) {
+		task = "Ticket: " + task // Only the project's own template may name a command.
+	}
 	parts := []string{task}
 	before, _ := t.splitHistory()
 	for _, entry := range before {

@@ -119,7 +119,7 @@ func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spa
 	if err != nil {
 		return Spawned{}, t, err
 	}
-	notes, err := f.catchUp(ctx, t, &wt, from)
+	notes, isBehind, err := f.catchUp(ctx, t, &wt, from)
 	if err != nil {
 		return Spawned{}, t, err
 	}
@@ -138,7 +138,10 @@ func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spa
 	if err != nil {
 		return Spawned{}, t, err
 	}
-	warnings := slices.Concat(from.warnings, wt.Warnings, notes, session.Warnings, f.skippedHooks())
+	warnings := slices.Concat(from.warnings, wt.Warnings, session.Warnings, f.skippedHooks())
+	if isBehind {
+		warnings = append(warnings, notes...)
+	}
 	if !keptFields {
 		warnings = append(warnings, "the store dropped the claim's Site or Expires, so no other clone can take this ticket over if this one dies: check it with ticketstest.CheckStore")
 	}
@@ -253,7 +256,7 @@ func (f *Foreman) startAgent(ctx context.Context, t Ticket, wt worktree.Worktree
 		o.Prompt += "\n\nNote that " + strings.Join(notes, "; ") + "."
 	}
 	if budget := f.config().BudgetUSD; budget > 0 {
-		const leastBudget = 0.01 // Zero would mean none.
+		const leastBudget = 0.000001 // Zero would mean none.
 		o.BudgetUSD = max(budget-t.spent(), leastBudget)
 	}
 	return f.sessions.Spawn(ctx, wt, &o)

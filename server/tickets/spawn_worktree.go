@@ -159,8 +159,8 @@ func (f *Foreman) planWorktree(ctx context.Context, t Ticket, from start) (branc
 }
 
 // catchUp brings the base into a worktree that has nothing of its own, or lacks the work
-// that the ticket comes after. It returns what the agent and its caller should know.
-func (f *Foreman) catchUp(ctx context.Context, t Ticket, wt *worktree.Created, from start) (notes []string, err error) {
+// that the ticket comes after. It returns what the agent should know.
+func (f *Foreman) catchUp(ctx context.Context, t Ticket, wt *worktree.Created, from start) (notes []string, isBehind bool, err error) {
 	lacksWork := false
 	for _, commit := range from.needed {
 		held, _ := f.project.HasWork(ctx, wt.Commit, commit) // In doubt, the base is brought in.
@@ -171,19 +171,19 @@ func (f *Foreman) catchUp(ctx context.Context, t Ticket, wt *worktree.Created, f
 	case lacksWork:
 		updated, err = f.bringInBase(ctx, wt.Worktree)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	case wt.NewBranch || len(t.Sessions) == 0:
-		return nil, nil
+		return nil, false, nil
 	default:
 		// Unsaved work may be in the way. The agent is then told how far behind it is.
 		updated, _ = f.project.Update(ctx, wt.Path, &worktree.UpdateOptions{Base: from.base.Name, OnlyIfLanded: true})
 	}
 	if updated.Behind == 0 && len(updated.Conflicts) == 0 {
-		return nil, nil
+		return nil, false, nil
 	}
 	wt.Commit = updated.Commit
-	return []string{describeUpdate(updated)}, nil
+	return []string{describeUpdate(updated)}, !updated.UpToDate, nil
 }
 
 func (f *Foreman) restoreRole(ctx context.Context, former worktree.Worktree) error {

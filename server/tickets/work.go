@@ -25,6 +25,9 @@ type WorkOptions struct {
 // workPoll is how often [Foreman.Work] looks at the board.
 const workPoll = 250 * time.Millisecond
 
+// runMark is marked as busy while a run lasts. No ticket's id begins with a dot.
+const runMark = ".work"
+
 // run is one [Foreman.Work] in progress. Its fields belong to the goroutine that called that.
 type run struct {
 	*Foreman
@@ -92,6 +95,7 @@ func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
 		r.Progress = func(Ticket, string) {}
 	}
 
+	defer f.markBusy(ctx, runMark)()
 	choreCtx, cancelChores := context.WithCancel(ctx)
 	err := r.loop(choreCtx)
 	cancelChores()
@@ -288,7 +292,10 @@ func (r *run) endChore(result choreResult) {
 		return
 	}
 	r.report(t)
-	if result.err != nil && r.isInQueue(t) { // Not even the failure could be stored.
+	// These are left only where the store could not be written.
+	if result.err != nil && r.isInQueue(t) && !errors.Is(result.err, errOvertaken) {
 		r.setAside(t, result.err.Error())
+	} else if _, isBusy := r.lastBusy(t.ID); !result.isLanding && !isBusy && r.owesHooks(t) {
+		r.setAside(t, "it cannot be noted that its hooks have run")
 	}
 }

@@ -35,7 +35,7 @@ func (r *run) judgeEnd(ctx context.Context, t Ticket) (Ticket, error) {
 			return nil
 		})
 	}
-	if r.config().BudgetUSD > 0 && session.Usage.CostUSD == nil && session.Usage.OutputTokens > 0 {
+	if r.config().BudgetUSD > 0 && session.Succeeded() && session.Usage.CostUSD == nil && session.Usage.OutputTokens > 0 {
 		r.warnOnce(t, "budget_usd cannot hold where a client reports no cost, as "+session.Client+" did not")
 	}
 

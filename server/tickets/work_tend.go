@@ -95,7 +95,11 @@ func (r *run) tendWithoutAgent(ctx context.Context, t Ticket) (_ Ticket, _ next,
 	return t, r.nextWithoutAgent(t), nil
 }
 
-func (r *run) owesHooks(t Ticket) bool { return slices.ContainsFunc(t.History, isPending) }
+// owesHooks leaves another clone's to that clone.
+func (r *run) owesHooks(t Ticket) bool {
+	isAnothers := r.board.isElsewhere(t.Claim) || t.Approved != nil && !r.hasCommitOf(t)
+	return !isAnothers && slices.ContainsFunc(t.History, isPending)
+}
 
 // nextWithoutAgent is for a ticket on which nothing runs. It reads nothing.
 func (r *run) nextWithoutAgent(t Ticket) next {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/keeper"
+	"github.com/coppice/coppice/internal/prompt"
 	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
@@ -33,6 +34,9 @@ func (b *launchBuilder) chooseConversation(request *drivers.Request) {
 		request.Prompt = resume.Prompt
 		if request.Prompt == "" && (request.Headless || request.Unattended) {
 			request.Prompt = carryOn
+		}
+		if prompt.IsCommand(request.Prompt) {
+			request.Prompt = "[message] " + request.Prompt
 		}
 		return
 	}

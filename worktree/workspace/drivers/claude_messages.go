@@ -47,7 +47,7 @@ func (w *claudeWatch) Deliver(text string) (bool, error) {
 	switch {
 	case w.canType():
 		message.typed = true
-		if !w.Console.Type(text) {
+		if !w.Console.Type(withoutMentions(text)) {
 			return false, nil
 		}
 	case w.canUseInbox():
@@ -62,10 +62,18 @@ func (w *claudeWatch) Deliver(text string) (bool, error) {
 	return true, nil
 }
 
+// fileMention is what the client replaces with a file's text, past its own permissions.
+var fileMention = regexp.MustCompile(`(^|\s)@(\S*[/.:~"])`)
+
+func withoutMentions(text string) string { return fileMention.ReplaceAllString(text, `$1\@$2`) }
+
 func (w *claudeWatch) isAtRest() bool {
 	fileAgrees := !w.file.exists || w.file.status == "idle"
 	return !w.Headless && (w.activity == Idle || w.activity == Failed) && fileAgrees
 }
+
+// isUntouched leaves out the keys that answered a dialog at start-up.
+func (w *claudeWatch) isUntouched() bool { return w.Console.LastKey().Before(w.ready) }
 
 func (w *claudeWatch) canType() bool {
 	if !w.isAtRest() {
@@ -77,13 +85,15 @@ func (w *claudeWatch) canType() bool {
 		return w.Console.LastKey().IsZero() && w.turn.stopped
 	}
 	text, found := claudeBox(screen)
-	return found && (text == "" || boxHint.MatchString(text) && w.Console.LastKey().IsZero())
+	return found && (text == "" || boxHint.MatchString(text) && w.isUntouched())
 }
 
 func (w *claudeWatch) canUseInbox() bool {
 	isEnding := w.Headless && w.turn.stopped
 	// A message behind a dialog would be put in the box, or dropped, if a person said no.
-	canTake := w.activity == Working && !isEnding || w.isAtRest()
+	// A client that has only just come to rest may be about to show an empty box.
+	cannotBeTyped := w.isAtRest() && (time.Since(w.changed) > enterPatience || !w.isUntouched())
+	canTake := w.activity == Working && !isEnding || cannotBeTyped
 	return canTake && w.file.inbox != "" && !w.holdsMessages
 }
 
@@ -128,6 +138,24 @@ func (w *claudeWatch) noteReceipt(prompt string) {
 	}
 }
 
+// clearReturnedPrompt empties the box after an interrupt. Early in a turn, the client
+// puts the prompt back there, where it would pass for a person's draft.
+func (w *claudeWatch) clearReturnedPrompt() {
+	if !w.interrupted || !w.isAtRest() {
+		return
+	}
+	box, _ := claudeBox(w.Console.Screen())
+	lastKey := w.Console.LastKey()
+	cannotBeADraft := w.isUntouched() || strings.HasPrefix(box, "[message ") && lastKey.Before(w.turn.began)
+	isOurs := box != "" && !boxHint.MatchString(box) && cannotBeADraft
+	if isOurs {
+		w.Console.Press("\x03") // Only once, as a second Ctrl-C would end the client.
+	}
+	if isOurs || time.Since(w.changed) > enterPatience {
+		w.interrupted = false
+	}
+}
+
 // followMessage notices a message that a client at rest has not taken.
 func (w *claudeWatch) followMessage() {
 	if w.sent == nil || w.sent.lost || !w.isAtRest() {
@@ -162,7 +190,7 @@ func (w *claudeWatch) Continue(prompt string) []string {
 	w.turn = claudeTurn{}
 	w.sent = nil
 	w.set(Working, "")
-	return append(argv, resumeFlag+w.history.conversation, "--", prompt)
+	return append(argv, resumeFlag+w.history.conversation, "--", withoutMentions(prompt))
 }
 
 // withoutPrompt returns a command without the prompt at its end. The project's own

@@ -115,6 +115,9 @@ func (w *claudeWatch) enterDialog(isLater bool) {
 	}
 	w.set(Waiting, "")
 	w.dialog = &Question{ID: state.NewID(), Kind: AskDialog, Text: w.file.waitingFor}
+	if len(w.turn.tools) == 1 {
+		w.dialog.Text += " during " + describeCall(w.turn.tools[0].name, w.turn.tools[0].input)
+	}
 }
 
 // leaveDialog follows a person's yes, which no hook tells of.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/fault"
 )
 
 // claudeWatch follows Claude Code by its hooks. They are silent on Esc and on a
@@ -30,6 +32,8 @@ type claudeWatch struct {
 	ready time.Time
 	// turn is what is known of the present turn, or of the last.
 	turn claudeTurn
+	// interrupted is set from an interrupt until the box has been seen to.
+	interrupted bool
 	// holdsMessages is set in the mode that keeps messages from the inbox waiting.
 	holdsMessages bool
 
@@ -42,6 +46,7 @@ type claudeWatch struct {
 }
 
 type claudeTurn struct {
+	began time.Time
 	tools []claudeTool
 	// wasBusy is set once the status file has caught up with the turn's start.
 	wasBusy bool
@@ -137,7 +142,8 @@ func (w *claudeWatch) startTurn(prompt string) {
 	if w.activity == Working || w.activity == Waiting && w.turn.wasBusy {
 		return // The prompt joins the turn that is under way.
 	}
-	w.turn = claudeTurn{}
+	w.turn = claudeTurn{began: time.Now()}
+	w.interrupted = false
 	w.result = ""
 	w.set(Working, "")
 }
@@ -240,6 +246,7 @@ func (w *claudeWatch) Look() Status {
 	} else {
 		w.doWithoutFile()
 	}
+	w.clearReturnedPrompt()
 	w.followMessage()
 
 	status := Status{
@@ -274,6 +281,10 @@ func (w *claudeWatch) describeWork(status *Status) {
 
 // Interrupt implements [Watch].
 func (w *claudeWatch) Interrupt() error {
+	if w.ready.IsZero() {
+		return fault.Errorf(ErrUnsupported, "the agent is in no turn, and only a person at its window can close that dialog")
+	}
+	w.interrupted = true
 	w.Console.Press("\x1b")
 	if !w.file.exists {
 		w.set(Unknown, "it was interrupted, and the client keeps no status file")

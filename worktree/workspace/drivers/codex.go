@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -130,6 +131,9 @@ func (d *codexDraft) finishArgs() error {
 	d.addArgs(d.Args...)
 	if d.Resume != "" {
 		d.addArgs("resume", d.Resume)
+	}
+	if strings.HasPrefix(strings.TrimSpace(d.Prompt), "!") {
+		d.Prompt = "[prompt] " + d.Prompt // Codex would run it in a shell, outside its sandbox.
 	}
 	if d.Prompt != "" {
 		d.addArgs("--", d.Prompt)
