@@ -121,7 +121,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.noHooks, "no-hooks", false, "skip the project's hooks, and ignore its untrusted settings")
 
-	root.AddCommand(a.ticket(), a.spawn(), a.work(), a.mcp())
+	root.AddCommand(a.ticket(), a.spawn(), a.work(), a.board(), a.mcp())
 	root.AddCommand(a.start(), a.resume(), a.attach(), a.stop(), a.cleanup())
 	root.AddCommand(a.ps(), a.wait(), a.events(), a.logs())
 	root.AddCommand(a.send(), a.answer(), a.interrupt(), a.report())
