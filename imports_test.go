@@ -61,3 +61,17 @@ func TestThereAreSevenTopLevelDirectories(t *testing.T) {
 	}
 	Equal(t, slices.Compact(top), strings.Fields("examples hooks internal mcpcfg roles server worktree"))
 }
+
+func TestOnlyTheSpawnerLinksTheBoardsLibraries(t *testing.T) {
+	for _, line := range goList(t, "-f", "{{.ImportPath}} {{.Deps}}", "./...") {
+		pkg, deps, _ := strings.Cut(line, " ")
+		if pkg != Module+"/examples/spawner" && strings.Contains(deps, "charm") {
+			t.Errorf("%s links the board's libraries", pkg)
+		}
+		// The spawner is also each agent's keeper and hook command. Lip Gloss runs
+		// `tmux info` as a program starts, and most of the Bubbles import it.
+		if strings.Contains(deps, "lipgloss") {
+			t.Errorf("%s links Lip Gloss", pkg)
+		}
+	}
+}

@@ -41,20 +41,20 @@ func (b *boardModel) change(j *job, work func(context.Context) (tickets.Ticket, 
 func (b *boardModel) accept(card *tickets.Card) tea.Cmd {
 	shown := b.pane.content.approved
 	if b.pane.height == 0 {
-		b.notice = "There is no room for the diff. Press enter, or make the window taller."
+		b.say("There is no room for the diff. Press enter, or make the window taller.")
 		return nil
 	}
 	if !isSameWork(shown, card.Approved) {
 		b.pane.tab = diffTab
-		b.notice = "Read the diff, and press a again to accept it."
+		b.say("Read the diff, and press a again to accept it.")
 		return nil
 	}
 	if b.pane.workChanged {
 		b.pane.workChanged = false
-		b.notice = "The work has changed since you opened the diff. Read it, and press a again."
+		b.say("The work has changed since you opened the diff. Read it, and press a again.")
 		return nil
 	}
-	label := fmt.Sprintf("Accept commit %.10s of %s?", shown.Commit, nameOf(card))
+	label := "Accept " + nameOf(card) + ", with " + commitName(shown) + "?"
 	return b.confirm(label, "accept", func() tea.Cmd {
 		return b.change(&job{ticket: card.ID, doing: "Landing", lands: true}, func(ctx context.Context) (tickets.Ticket, error) {
 			return b.foreman.Accept(ctx, card.ID, &tickets.AcceptOptions{Commit: shown.Commit})
@@ -106,12 +106,12 @@ func (b *boardModel) answer(card *tickets.Card) tea.Cmd {
 	b.showQuestion()
 	switch {
 	case question.Kind == drivers.AskDialog:
-		b.notice = "This dialog takes an answer only in its window. Press t to go there."
+		b.say("This dialog takes an answer only in its window. Press t to go there.")
 	case len(question.Items) > 0:
 		return b.choose(card, nil)
 	default:
 		b.prompt = &prompt{
-			label: nameOf(card) + " asks: " + flatten(showControls(card.Reason)),
+			label: "Answer " + nameOf(card) + ": " + flatten(showControls(card.Reason)),
 			options: []option{
 				{key: "y", name: "allow", do: func() tea.Cmd { return b.reply(card, sessions.Answer{Allow: true}) }},
 				{key: "n", name: "deny", do: func() tea.Cmd { return b.deny(card) }},

@@ -45,6 +45,9 @@ func (c *paneContent) writeTicket(card *tickets.Card) {
 	} else if needsPerson(card) {
 		c.write(yellow, "Needs you ("+string(card.Need)+"): "+card.Reason)
 	}
+	if card.Need == tickets.NeedServer {
+		c.write(yellow, "Decide that with `coppice grant`.")
+	}
 	if needsPerson(card) {
 		rest.Need = ""
 		rest.Reason = ""
@@ -89,8 +92,15 @@ var stepStyles = map[tickets.Step]style{
 }
 
 func (c *paneContent) writeHistory(card *tickets.Card) {
+	const margin = "    "
 	for i, text := range describeHistory(card.History) {
-		c.write(stepStyles[card.History[i].Step], text)
+		style := stepStyles[card.History[i].Step]
+		for n, part := range wrapWords(style, text, c.width-len(margin)) {
+			if n > 0 {
+				part = styled(style, margin+strings.TrimPrefix(part.text(), margin))
+			}
+			c.lines = append(c.lines, part)
+		}
 	}
 }
 
@@ -157,17 +167,28 @@ func (c *paneContent) readDiff(ctx context.Context, foreman *tickets.Foreman, id
 		return err
 	}
 
-	if isSameWork(before.Approved, after.Approved) {
-		c.approved = after.Approved
-		c.write(yellow, fmt.Sprintf("Commit %.10s: %s", c.approved.Commit, c.approved.Message))
-	} else if before.Approved != nil || after.Approved != nil {
+	switch {
+	case before.Approved == nil && after.Approved == nil: // The patch is of the worktree.
+	case !isSameWork(before.Approved, after.Approved):
 		return server.Refusal("conflict", "the work changed while it was read", "It is being read again.")
+	case after.Status == tickets.Done && after.Approved.Unsaved != "":
+		c.write(yellow, "Not committed: "+after.Approved.Unsaved)
+	default:
+		c.approved = after.Approved
+		c.write(yellow, "Approved as "+commitName(c.approved)+": "+c.approved.Message)
 	}
 	if patch == "" {
 		c.write(faint, "There are no changes.")
 	}
 	c.lines = append(c.lines, wrapExactly(patch, c.width, diffStyler())...)
 	return nil
+}
+
+func commitName(approved *tickets.Approved) string {
+	if approved.Commit == "" {
+		return "no commit" // The ticket has no worktree of its own.
+	}
+	return fmt.Sprintf("commit %.10s", approved.Commit)
 }
 
 // diffStyler returns the styles of a patch's lines, which it must be given in order.

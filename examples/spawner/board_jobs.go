@@ -35,6 +35,8 @@ func (b *boardModel) start(j *job, work func(context.Context) (string, error)) t
 	if !j.lands {
 		ctx = context.WithoutCancel(ctx) // It is short, and the person takes it as done.
 	}
+	// The person has moved on from what went wrong with this ticket before.
+	b.problems = slices.DeleteFunc(b.problems, func(p problem) bool { return p.about == j.ticket })
 	j.began = time.Now()
 	j.finished = make(chan struct{})
 	b.jobs = append(b.jobs, j)
@@ -56,7 +58,7 @@ func (b *boardModel) finishJob(j *job) tea.Cmd {
 	if j.err != nil {
 		b.problems = append(b.problems, problemOf(j.ticket, j.err))
 	} else {
-		b.notice = j.outcome
+		b.say(j.outcome)
 		delete(b.drafts, j.draftLabel)
 	}
 	return b.readOverview()
@@ -99,11 +101,11 @@ func (b *boardModel) quit() tea.Cmd {
 const mostProblemLines = 100
 
 // problem is an error, with what to do about it.
-type problem struct{ text, suggestion string }
+type problem struct{ about, text, suggestion string }
 
 func problemOf(about string, err error) problem {
 	failure := server.Failure(err)
-	return problem{text: about + ": " + failure.Error, suggestion: failure.Suggestion}
+	return problem{about: about, text: about + ": " + failure.Error, suggestion: failure.Suggestion}
 }
 
 func (p problem) String() string { return sessions.PlainText(p.text + "\n" + p.suggestion) }

@@ -55,9 +55,10 @@ func hasAgent(card *tickets.Card) bool      { return card.Agent != nil }
 func canBeRejected(card *tickets.Card) bool { return isInReview(card) || questionOf(card) != nil }
 
 func helpLines() []line {
+	const keysWidth = 15
 	var lines []line
 	entry := func(keys, text string) {
-		lines = append(lines, styled(cyan, cell("  "+keys, len("  tab ← → 1-4 "))).add(plain, text))
+		lines = append(lines, styled(cyan, cell("  "+keys, keysWidth)).add(plain, text))
 	}
 	lines = append(lines, styled(bold, "Decide"))
 	for _, key := range ticketKeys {
@@ -86,6 +87,8 @@ func (b *boardModel) press(msg tea.KeyPressMsg) tea.Cmd {
 		return nil
 	case key == "q" || key == "ctrl+c":
 		return b.quit()
+	case key == "ctrl+z":
+		return tea.Suspend
 	}
 	b.quitWhenDone = false
 	for _, ticketKey := range ticketKeys {
@@ -109,9 +112,9 @@ func (b *boardModel) act(key ticketKey) tea.Cmd {
 	card := b.selected()
 	switch {
 	case card == nil:
-		b.notice = "No ticket is selected."
+		b.say("No ticket is selected.")
 	case !key.suits(card):
-		b.notice = card.ID + " " + key.otherwise + "."
+		b.say(card.ID + " " + key.otherwise + ".")
 	default:
 		return key.do(b, card)
 	}
@@ -174,7 +177,7 @@ func (b *boardModel) selectNextNeed() {
 		next = slices.IndexFunc(b.rows, needsPerson)
 	}
 	if next < 0 {
-		b.notice = "No ticket in the list needs you."
+		b.say("No ticket in the list needs you.")
 		return
 	}
 	b.selectRow(next)
@@ -220,7 +223,10 @@ func (b *boardModel) hints() line {
 		always = line{}.hint("esc", "back").hint("?", "keys")
 	}
 	if hints.width()+always.width() > b.width {
-		return append(line{}.hint("?", "keys"), hints...)
+		always = line{}.hint("?", "keys")
+	}
+	if hints.width()+always.width() > b.width {
+		return append(always, hints...) // The end of the line is cut off.
 	}
 	return spread(hints, always, " ", b.width)
 }
@@ -229,6 +235,9 @@ func hintName(key ticketKey, card *tickets.Card) string {
 	isAsked := card.Need == tickets.NeedQuestion || questionOf(card) != nil
 	if key.name == "answer" && !isAsked {
 		return "comment"
+	}
+	if key.name == "reject" && questionOf(card) != nil {
+		return "deny"
 	}
 	return key.name
 }

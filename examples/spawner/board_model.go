@@ -11,7 +11,11 @@ import (
 	"github.com/coppice/coppice/server/tickets"
 )
 
-const refreshEvery = time.Second
+const (
+	refreshEvery = time.Second
+	// noticeLasts is how long a notice stays. Left for longer, it could stop being true.
+	noticeLasts = 10 * time.Second
+)
 
 // boardModel is the state of the live board. Only Update changes it. Whatever can take
 // time runs in a [tea.Cmd], which sends its result back as a message.
@@ -46,9 +50,10 @@ type boardModel struct {
 
 	jobs         []*job
 	quitWhenDone bool
-	// notice lasts until the next key. Problems stay until they are dismissed.
-	notice   string
-	problems []problem
+	// notice goes with the next key, or in time. Problems stay until they are dismissed.
+	notice     string
+	noticeEnds time.Time
+	problems   []problem
 }
 
 type (
@@ -77,6 +82,9 @@ func (b *boardModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.PasteMsg:
 		b.typeText(msg.Content)
 	case refreshDue:
+		if time.Now().After(b.noticeEnds) {
+			b.notice = ""
+		}
 		next := tea.Tick(refreshEvery, func(time.Time) tea.Msg { return refreshDue{} })
 		cmd = tea.Batch(b.readOverview(), next)
 	case overviewRead:
@@ -93,6 +101,11 @@ func (b *boardModel) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	paneCmd := b.refreshPane()
 	b.keepInView()
 	return b, tea.Batch(cmd, paneCmd)
+}
+
+func (b *boardModel) say(notice string) {
+	b.notice = notice
+	b.noticeEnds = time.Now().Add(noticeLasts)
 }
 
 func (b *boardModel) readOverview() tea.Cmd {

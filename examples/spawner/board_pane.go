@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -147,8 +146,9 @@ func (p *pane) lastTop() int { return max(0, len(p.content.lines)-p.height) }
 
 func (p *pane) resize(height int) {
 	p.height = height
-	if p.following || p.top > p.lastTop() {
+	if p.following || p.top >= p.lastTop() {
 		p.top = p.lastTop()
+		p.following = p.tab.growsAtEnd()
 	}
 }
 
@@ -158,7 +158,7 @@ func (p *pane) scroll(by int) {
 }
 
 func (p *pane) visibleLines() []line {
-	return slices.Clone(p.content.lines[p.top:min(len(p.content.lines), p.top+p.height)])
+	return p.content.lines[p.top:min(len(p.content.lines), p.top+p.height)]
 }
 
 // page is how far a page key scrolls. One line stays, to read on from.
