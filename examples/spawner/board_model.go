@@ -178,7 +178,7 @@ func (b *boardModel) keepInView() {
 		b.top = clamp(b.top, 0, len(b.rows)-listHeight)
 	}
 	b.pane.resize(paneHeight)
-	b.helpTop = clamp(b.helpTop, 0, len(helpLines())-b.height+1)
+	b.helpTop = clamp(b.helpTop, 0, len(helpLines())-max(0, b.height-1))
 }
 
 // clamp keeps a value within limits. If they cross, the low one wins.

@@ -87,8 +87,8 @@ func (b *liveBoard) open(env ...string) {
 
 func (b *liveBoard) press(keys ...string) { b.tmux(append([]string{"send-keys"}, keys...)...) }
 
-// see waits for a screen that matches all the patterns, and returns it.
-func (b *liveBoard) see(patterns ...string) string {
+// see waits for a screen that matches all the patterns. Run with -v to look at each.
+func (b *liveBoard) see(patterns ...string) {
 	b.T.Helper()
 	deadline := time.Now().Add(agentPatience)
 	for {
@@ -102,7 +102,7 @@ func (b *liveBoard) see(patterns ...string) string {
 		}
 		if missing == "" {
 			b.T.Log("\n" + screen)
-			return screen
+			return
 		}
 		if time.Now().After(deadline) {
 			b.T.Fatalf("the screen lacks %q:\n%s", missing, screen)
