@@ -51,7 +51,7 @@ func (a *app) printBoard(ctx context.Context) error {
 		return show(a, overview)
 	}
 	table := newTable(overview.Cards, printedWidth)
-	lines := []string{totalsOf(overview.Cards).text(), table.heading().text()}
+	lines := []string{totalsOf(overview).text(), table.heading().text()}
 	for i := range overview.Cards {
 		lines = append(lines, table.row(&overview.Cards[i]).text())
 	}

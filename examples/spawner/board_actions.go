@@ -14,7 +14,6 @@ import (
 	"github.com/coppice/coppice/server"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
-	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // nameOf says in a prompt which ticket it is about.
@@ -105,7 +104,7 @@ func (b *boardModel) answer(card *tickets.Card) tea.Cmd {
 	}
 	b.showQuestion()
 	switch {
-	case question.Kind == drivers.AskDialog:
+	case question.Kind == sessions.AskDialog:
 		b.say("This dialog takes an answer only in its window. Press t to go there.")
 	case len(question.Items) > 0:
 		return b.choose(card, nil)

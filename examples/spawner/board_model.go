@@ -115,7 +115,7 @@ func (b *boardModel) readOverview() tea.Cmd {
 	b.isReading = true
 	return func() tea.Msg {
 		overview, err := b.foreman.Overview(b.ctx)
-		return overviewRead{Overview: overview, totals: totalsOf(overview.Cards), table: newTable(overview.Cards, 0), err: err}
+		return overviewRead{Overview: overview, totals: totalsOf(overview), table: newTable(overview.Cards, 0), err: err}
 	}
 }
 

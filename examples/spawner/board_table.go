@@ -21,7 +21,8 @@ var stageStyles = map[tickets.Stage]style{
 }
 
 // totalsOf counts each ticket once: as one that needs a person, or else by its stage.
-func totalsOf(cards []tickets.Card) line {
+func totalsOf(overview tickets.Overview) line {
+	cards := overview.Cards
 	var usage sessions.Usage
 	needy := 0
 	counts := map[tickets.Stage]int{}
@@ -48,6 +49,9 @@ func totalsOf(cards []tickets.Card) line {
 		if counts[stage] > 0 {
 			totals = totals.add(stageStyles[stage], fmt.Sprintf("  %d %s", counts[stage], stage))
 		}
+	}
+	if !overview.HasRun && counts[tickets.StageReady]+counts[tickets.StageWorking]+counts[tickets.StageLanding] > 0 {
+		totals = totals.add(yellow, "  work is not running")
 	}
 	return totals
 }
