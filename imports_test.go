@@ -30,6 +30,7 @@ func TestEachPackageLinksOnlyWhatIsBelowIt(t *testing.T) {
 		"server/sessions":            workspace,
 		"server/gateway":             workspace + "server",
 		"server/tickets":             workspace + "server server/sessions",
+		"server/fleet":               workspace + "server server/sessions server/tickets",
 		"server/doctor":              workspace + "server server/gateway",
 	} {
 		for _, linked := range ours(goList(t, "-deps", "./"+pkg)) {
@@ -72,6 +73,15 @@ func TestOnlyTheSpawnerLinksTheBoardsLibraries(t *testing.T) {
 		// `tmux info` as a program starts, and most of the Bubbles import it.
 		if strings.Contains(deps, "lipgloss") {
 			t.Errorf("%s links Lip Gloss", pkg)
+		}
+	}
+}
+
+func TestOnlyTheFleetLinksTemporal(t *testing.T) {
+	for _, line := range goList(t, "-f", "{{.ImportPath}} {{.Deps}}", "./...") {
+		pkg, deps, _ := strings.Cut(line, " ")
+		if !strings.HasSuffix(pkg, "/fleet") && strings.Contains(deps, "temporal") {
+			t.Errorf("%s links Temporal", pkg)
 		}
 	}
 }

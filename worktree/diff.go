@@ -79,7 +79,8 @@ func (r *Repo) treeOfFiles(ctx context.Context, wt Worktree) (string, error) {
 		return "", err
 	}
 	run := r.inWorktree(wt.Path, wt.gitDir).Env("GIT_INDEX_FILE=" + index).Config("core.splitIndex=false")
-	if err := stageAll(ctx, run, wt.Path); err != nil {
+	// A nested repository with no commit, or a file that goes meanwhile, must not cost the rest.
+	if err := stageAll(ctx, run, wt.Path, "--ignore-errors"); err != nil && git.ExitCode(err) != exitNo {
 		return "", err
 	}
 	return run.Line(ctx, "write-tree")
@@ -102,7 +103,7 @@ func copyIndex(source, target string) error {
 }
 
 // stageAll stages every change, but not the placeholder files of an agent's sandbox.
-func stageAll(ctx context.Context, run git.Runner, top string) error {
+func stageAll(ctx context.Context, run git.Runner, top string, flags ...string) error {
 	placeholders, _, err := placeholder.Untracked(ctx, run, top)
 	if err != nil {
 		return err
@@ -111,5 +112,6 @@ func stageAll(ctx context.Context, run git.Runner, top string) error {
 	for _, file := range placeholders {
 		pathspecs = append(pathspecs, ":(exclude,literal)"+strings.TrimSuffix(file, "/"))
 	}
-	return runWithRetry(ctx, run.Stdin(nulTerminated(pathspecs)), "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul")
+	args := append([]string{"add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"}, flags...)
+	return runWithRetry(ctx, run.Stdin(nulTerminated(pathspecs)), args...)
 }

@@ -169,7 +169,7 @@ func (b *boardModel) reply(card *tickets.Card, answer sessions.Answer) tea.Cmd {
 func (b *boardModel) message(card *tickets.Card) tea.Cmd {
 	return b.ask("Message to "+nameOf(card), func(text string) tea.Cmd {
 		return b.start(&job{ticket: card.ID, doing: "Sending to"}, func(ctx context.Context) (string, error) {
-			receipt, err := b.foreman.Sessions().Deliver(ctx, card.Agent.ID, text)
+			receipt, err := b.foreman.Deliver(ctx, card.ID, text)
 			if receipt.Delivery == sessions.Queued {
 				return "Queued. The agent of " + card.ID + " gets it as soon as it can take it.", err
 			}
@@ -181,7 +181,7 @@ func (b *boardModel) message(card *tickets.Card) tea.Cmd {
 func (b *boardModel) stop(card *tickets.Card) tea.Cmd {
 	return b.confirm("Stop the agent of "+nameOf(card)+"? Its work stays.", "stop", func() tea.Cmd {
 		return b.start(&job{ticket: card.ID, doing: "Stopping"}, func(ctx context.Context) (string, error) {
-			return "Stopped the agent of " + card.ID + ".", b.foreman.Sessions().Stop(ctx, card.Agent.ID)
+			return "Stopped the agent of " + card.ID + ".", b.foreman.Stop(ctx, card.ID)
 		})
 	})
 }

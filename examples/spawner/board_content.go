@@ -105,13 +105,12 @@ func (c *paneContent) writeHistory(card *tickets.Card) {
 }
 
 func (c *paneContent) readLog(ctx context.Context, foreman *tickets.Foreman, card *tickets.Card) error {
-	if len(card.Sessions) == 0 {
+	if len(card.Sessions) == 0 && card.Machine == "" {
 		c.write(faint, "No agent has worked on this ticket yet.")
 		return nil
 	}
 	var log lastBytes
-	session := card.Sessions[len(card.Sessions)-1].ID
-	if err := foreman.Sessions().Logs(ctx, session, &log, &sessions.LogOptions{Tail: logLinesShown}); err != nil {
+	if err := foreman.Logs(ctx, card.ID, &log, &sessions.LogOptions{Tail: logLinesShown}); err != nil {
 		return err
 	}
 	text := sessions.PlainText(string(log.kept))

@@ -117,6 +117,9 @@ func (t table) row(card *tickets.Card) line {
 	room := max(1, t.width-row.width())
 	title := flatten(card.Title)
 	why := flatten(whyOf(card))
+	if card.Machine != "" && card.Stage == tickets.StageWorking {
+		why = strings.TrimSuffix("on "+flatten(card.Machine)+": "+why, ": ")
+	}
 	if why == "" || t.width < fullTableWidth {
 		return row.add(plain, ansi.Truncate(title, room, "…"))
 	}

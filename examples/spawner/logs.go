@@ -12,21 +12,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server/sessions"
+	"github.com/coppice/coppice/server/tickets"
 )
 
 func (a *app) logs() *cobra.Command {
 	var opts sessions.LogOptions
 	var screen bool
-	cmd := a.sessionCommand("logs SESSION", "Print what an agent has said and done", cobra.ExactArgs(1),
-		func(ctx context.Context, manager *sessions.Manager, id string, _ []string) error {
+	cmd := a.command("logs SESSION", "Print what an agent has said and done", cobra.ExactArgs(1),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			id := sessionID(ctx, foreman, args[0])
+			logs := foreman.Sessions().Logs
+			if isElsewhere(ctx, foreman, id) {
+				logs = foreman.Logs
+			}
 			if screen {
-				output, err := manager.Output(ctx, id)
+				output, err := foreman.Sessions().Output(ctx, id)
 				if err != nil {
 					return err
 				}
 				return showText(a, map[string]string{"output": output}, output)
 			}
-			copyLog := func(w io.Writer) error { return unlessInterrupted(manager.Logs(ctx, id, w, &opts)) }
+			copyLog := func(w io.Writer) error { return unlessInterrupted(logs(ctx, id, w, &opts)) }
 			if a.json {
 				return a.streamEnvelope(copyLog)
 			}

@@ -28,10 +28,17 @@ func (a *app) sessionCommand(use, short string, args cobra.PositionalArgs, do se
 // sessionID lets a ticket's id stand for that ticket's latest session.
 func sessionID(ctx context.Context, foreman *tickets.Foreman, id string) string {
 	ticket, err := foreman.Board().Get(ctx, id)
-	if err == nil && len(ticket.Sessions) > 0 {
+	if err == nil && len(ticket.Sessions) > 0 && !isElsewhere(ctx, foreman, id) {
 		return ticket.Sessions[len(ticket.Sessions)-1].ID
 	}
 	return id
+}
+
+// isElsewhere reports whether id is a ticket whose latest agent is a fleet's. That has no
+// session here, so it is reached through its ticket.
+func isElsewhere(ctx context.Context, foreman *tickets.Foreman, id string) bool {
+	card, err := foreman.Card(ctx, id)
+	return err == nil && (card.Loan != nil && card.Loan.Borrower == "" || card.Machine != "")
 }
 
 // started is what start and resume print.
@@ -134,9 +141,14 @@ func (a *app) attach() *cobra.Command {
 }
 
 func (a *app) stop() *cobra.Command {
-	return a.sessionCommand("stop SESSION", "End an agent and all that it started", cobra.ExactArgs(1),
-		func(ctx context.Context, manager *sessions.Manager, id string, _ []string) error {
-			if err := manager.Stop(ctx, id); err != nil {
+	return a.command("stop SESSION", "End an agent and all that it started", cobra.ExactArgs(1),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			id := sessionID(ctx, foreman, args[0])
+			stop := foreman.Sessions().Stop
+			if isElsewhere(ctx, foreman, id) {
+				stop = foreman.Stop
+			}
+			if err := stop(ctx, id); err != nil {
 				return err
 			}
 			return show(a, map[string]string{"session_id": id}, "Stopped "+id+".")

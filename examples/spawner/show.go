@@ -44,13 +44,15 @@ func describeTicket(card tickets.Card) []string {
 		add("Priority", fmt.Sprint(card.Priority))
 	}
 	add("From", card.URL)
-	add("Usage", describeUsage(card.Usage))
+	add("Machine", card.Machine)
+	add("Usage", card.Usage.Describe())
 	for _, session := range card.Sessions {
 		lines = append(lines, "Session "+session.ID+" in "+session.Path)
 	}
 	if card.Agent != nil {
 		add("Its agent is", headline(card.Agent.Progress))
 	}
+	add("Latest output", indent(strings.TrimSpace(card.Output)))
 	if approved := card.Approved; approved != nil {
 		add("Approved commit", approved.Commit)
 		add("Landed as", approved.Landed)

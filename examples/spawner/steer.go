@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coppice/coppice/server/sessions"
+	"github.com/coppice/coppice/server/tickets"
 )
 
 func (a *app) send() *cobra.Command {
@@ -15,9 +16,14 @@ func (a *app) send() *cobra.Command {
 		ID string `json:"session_id"`
 		sessions.Receipt
 	}
-	return a.sessionCommand("send SESSION TEXT", "Give an agent a message, as soon as it can take one", cobra.ExactArgs(2),
-		func(ctx context.Context, manager *sessions.Manager, id string, rest []string) error {
-			receipt, err := manager.Deliver(ctx, id, rest[0])
+	return a.command("send SESSION TEXT", "Give an agent a message, as soon as it can take one", cobra.ExactArgs(2),
+		func(ctx context.Context, foreman *tickets.Foreman, args []string) error {
+			id := sessionID(ctx, foreman, args[0])
+			deliver := foreman.Sessions().Deliver
+			if isElsewhere(ctx, foreman, id) {
+				deliver = foreman.Deliver
+			}
+			receipt, err := deliver(ctx, id, args[1])
 			if err != nil {
 				return err
 			}

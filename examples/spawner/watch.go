@@ -61,21 +61,6 @@ func cost(usage sessions.Usage) string {
 	return fmt.Sprintf("$%.2f", usage.Cost())
 }
 
-// describeUsage is "" if nothing has been reported.
-func describeUsage(usage sessions.Usage) string {
-	if usage.InputTokens == 0 && usage.CostUSD == nil {
-		return ""
-	}
-	text := fmt.Sprintf("%d tokens in and %d out", usage.InputTokens, usage.OutputTokens)
-	if usage.CostUSD != nil {
-		text = cost(usage) + ", " + text
-	}
-	if usage.Missing != "" {
-		text += " (missing: " + usage.Missing + ")"
-	}
-	return text
-}
-
 func (a *app) ps() *cobra.Command {
 	var labels map[string]string
 	cmd := a.command("ps", "List the sessions, with what each is doing", cobra.NoArgs,

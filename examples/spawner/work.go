@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -48,20 +45,14 @@ func (a *app) work() *cobra.Command {
 				return server.Refusal("usage", "--agents must be at least 1", "Try --agents 2.")
 			}
 			worked, err := foreman.Work(ctx, &opts)
-			switch {
-			case ctx.Err() != nil:
+			if ctx.Err() != nil {
 				err = server.Refusal("cancelled", "interrupted; the agents are still running", "Run `spawner work` again to carry on.")
-			case err == nil && len(worked.Unfinished) > 0:
-				message := fmt.Sprintf("%d done; not approved: %s", len(worked.Done), strings.Join(worked.Unfinished, ", "))
-				err = server.Refusal("unfinished", message, "See why with `spawner ticket show ID`. Then `comment` on it or `retry` it, and run `spawner work` again.")
 			}
-			if err == nil || !a.json {
-				err = errors.Join(err, showText(a, worked, describeWork(worked, err == nil)...))
+			err = worked.Err(err)
+			if err != nil && a.json {
+				return err
 			}
-			if err != nil {
-				return workError{error: err, worked: worked}
-			}
-			return nil
+			return errors.Join(err, showText(a, worked, worked.String()))
 		})
 	addSpawnFlags(cmd, &opts.SpawnOptions)
 	cmd.Flags().IntVar(&opts.Agents, "agents", 1, "how many agents work at once")
@@ -74,45 +65,4 @@ func (a *app) showProgress(ticket tickets.Ticket, event string) {
 		event = ticket.ID + " " + ticket.Slug + ": " + event
 	}
 	fmt.Fprintln(a.stderr, indent(sessions.PlainText(event)))
-}
-
-// workError gives the envelope of a run that fell short its summary.
-type workError struct {
-	error
-	worked tickets.Worked
-}
-
-func (e workError) Unwrap() error { return e.error }
-
-func (e workError) Data() json.RawMessage { return server.Success(e.worked).Data }
-
-// describeWork says what has landed, what waits and why, and the cost.
-func describeWork(worked tickets.Worked, ranToItsEnd bool) (lines []string) {
-	for _, ticket := range worked.Tickets {
-		line := fmt.Sprintf("%-7s  %s  %s", ticket.Stage, ticket.ID, oneLine(ticket.Title))
-		approved := cmp.Or(ticket.Approved, &tickets.Approved{})
-		switch {
-		case approved.Landed != "":
-			line += fmt.Sprintf(" (landed as %.10s)", approved.Landed)
-		case ticket.Stage != tickets.StageReview && ticket.Reason != "":
-			line += "\n" + ticket.Reason
-		}
-		if approved.Unsaved != "" {
-			line += "\nnot committed: " + approved.Unsaved
-		}
-		lines = append(lines, indent(line))
-	}
-
-	last := fmt.Sprintf("%d done.", len(worked.Done))
-	if waiting := len(worked.Tickets) - len(worked.Done); waiting > 0 {
-		last += fmt.Sprintf(" %d waiting.", waiting)
-	} else if len(worked.Warnings) > 0 {
-		last += " Some tickets could not be read."
-	} else if ranToItsEnd {
-		last += " The backlog is empty."
-	}
-	if usage := describeUsage(worked.Usage); usage != "" {
-		last += " Used: " + usage + "."
-	}
-	return append(lines, last)
 }

@@ -18,7 +18,7 @@ func isPending(entry Entry) bool { return entry.Pending }
 // returns the ticket as it then is. Of several processes, one runs them. If that is
 // killed before they have ended, the next runs them again.
 func (f *Foreman) announce(ctx context.Context, t Ticket) Ticket {
-	if !slices.ContainsFunc(t.History, isPending) {
+	if !slices.ContainsFunc(t.History, isPending) || t.isBorrowed() {
 		return t
 	}
 	defer f.markBusy(ctx, t.ID)()

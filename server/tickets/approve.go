@@ -31,6 +31,7 @@ func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Ou
 		out.Warnings = []string{"the work was approved already, and waits for review as it was then"}
 		return out, nil
 	}
+	f = f.serving(t)
 	defer f.markBusy(ctx, id)()
 	release := f.holdApproval(ctx, id)
 
@@ -52,6 +53,8 @@ func (b *Board) beginApproval(ctx context.Context, id string) (Ticket, error) {
 		switch {
 		case t.Status == Backlog:
 			return fault.Hint(fault.Errorf(ErrInvalid, "ticket %s is not in progress", id), "Pick it up first.")
+		case t.isLent() && t.Status != Done:
+			return b.heldError(*t)
 		case b.stands(t.Approval):
 			return fault.Hint(conflict(id, "another approval"), "Wait for that approval, then read the ticket.")
 		case t.Status == Done, t.ownStage() == StageReview:
@@ -95,23 +98,30 @@ func (f *Foreman) checkAndSendOn(ctx context.Context, out *Outcome, message stri
 		t.Approved = &approved
 		t.note(StepApproved, strings.TrimSpace("approved "+short(approved.Commit))+": "+message)
 		t.warn(out.Warnings...)
-		switch {
-		case t.Status == Done: // A person has moved it meanwhile.
-		case config.Review:
-			t.move(Progress)
-			t.Stage = StageReview
-			t.Need = NeedReview
-			t.Reason = abridge(message)
-			t.callPerson(NeedReview, "", "it waits for review: "+message)
-		default:
-			f.sendOn(t)
-		}
+		f.takeApproved(t)
 		return nil
 	})
 	if err == nil {
 		out.Ticket = t
 	}
 	return errors.Join(checkErr, err)
+}
+
+// takeApproved gives work that has passed its checks its next stage.
+func (f *Foreman) takeApproved(t *Ticket) {
+	switch {
+	case t.Status == Done: // A person has moved it meanwhile.
+	case t.isBorrowed():
+		t.Stage = StageReview // What happens next is for its home to decide.
+	case f.config().Review:
+		t.move(Progress)
+		t.Stage = StageReview
+		t.Need = NeedReview
+		t.Reason = abridge(t.Approved.Message)
+		t.callPerson(NeedReview, "", "it waits for review: "+t.Approved.Message)
+	default:
+		f.sendOn(t)
+	}
 }
 
 // sendOn takes approved work to the landing queue or, where nothing lands, to done.

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/hooks"
-	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
@@ -74,13 +73,12 @@ type work struct {
 }
 
 func (f *Foreman) openWork(ctx context.Context, wt worktree.Worktree) (work, error) {
-	opts := f.project.Options()
-	run, err := git.New(environ.Or(opts.Env), opts.Logger)
+	run, err := f.git(wt.Path)
 	if err != nil {
 		return work{}, err
 	}
-	base, err := f.project.ReadBase(ctx, f.config().Push)
-	return work{Foreman: f, wt: wt, git: run.In(wt.Path), base: base}, err
+	base, err := f.readBase(ctx)
+	return work{Foreman: f, wt: wt, git: run, base: base}, err
 }
 
 // fork returns "" for work that has nothing in common with the base.

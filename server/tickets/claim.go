@@ -167,6 +167,7 @@ func (b *Board) addSession(ctx context.Context, claimed Ticket, s SessionRef) (t
 			t.Claim = &Claim{Holder: s.ID}
 		}
 		t.Sessions = append(t.Sessions, s)
+		t.Snapshot = "" // Its work is in its worktree now.
 		t.noteStart(s, claimed.lastEntry().Time)
 		return nil
 	})

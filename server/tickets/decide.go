@@ -68,7 +68,7 @@ func (f *Foreman) Comment(ctx context.Context, id, text string) (Ticket, error) 
 	if err != nil {
 		return t, err
 	}
-	message := "A comment on your ticket: " + text
+	message := commentPreface + text
 	// No agent may give a ticket more time or money.
 	staysStuck := t.Need == NeedLimit && f.refuseInsideAgent(ctx) != nil
 	if t.Stage == StageStuck && !staysStuck {

@@ -23,7 +23,7 @@ type dirStore string
 // that knows only version 1 would drop the site, and take a live holder for dead. It
 // would also start a ticket that must wait, so such a one is version 2 as well.
 var ticketFormat = state.Format[Ticket]{Version: 2, Durable: true, VersionOf: func(t Ticket) int {
-	if t.Status != Done && (len(t.After) > 0 || t.Stage != "") {
+	if t.Status != Done && (len(t.After) > 0 || t.Stage != "" || t.Loan != nil || t.Snapshot != "") {
 		return 2
 	}
 	for _, claim := range []*Claim{t.Claim, t.Approval} {

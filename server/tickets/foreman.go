@@ -6,10 +6,11 @@ import (
 	"errors"
 	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
@@ -51,6 +52,10 @@ type Foreman struct {
 	jobCannotServe bool
 	// storeMayBeShared means that other clones may have the same tickets.
 	storeMayBeShared bool
+	// loan is set in a copy of the foreman that serves one borrowed ticket.
+	loan *Loan
+	// borrowedAlike is shared by the runs of all borrowed tickets.
+	borrowedAlike *alikeFailures
 }
 
 // NewForeman returns a project's foreman.
@@ -68,6 +73,7 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 		serverCommand:    opts.ServerCommand,
 		jobCannotServe:   opts.Store != nil || opts.Hooks != nil,
 		storeMayBeShared: opts.Store != nil,
+		borrowedAlike:    &alikeFailures{},
 	}
 }
 
@@ -152,7 +158,26 @@ func (f *Foreman) worktreeOf(ctx context.Context, t Ticket) (wt worktree.Worktre
 	return wt, true, err
 }
 
-func (f *Foreman) config() workspace.TicketsConfig { return f.project.Config().Tickets }
+func (f *Foreman) config() workspace.TicketsConfig {
+	if f.loan != nil {
+		return f.loan.Settings
+	}
+	return f.project.Config().Tickets
+}
+
+// readBase returns what tickets start from and land on, as far as this clone knows.
+func (f *Foreman) readBase(ctx context.Context) (worktree.Base, error) {
+	if f.loan != nil {
+		return worktree.Base{Name: short(f.loan.Base), Commit: f.loan.Base}, nil
+	}
+	return f.project.ReadBase(ctx, f.config().Push)
+}
+
+func (f *Foreman) git(dir string) (git.Runner, error) {
+	opts := f.project.Options()
+	run, err := git.New(environ.Or(opts.Env), opts.Logger)
+	return run.In(dir), err
+}
 
 // Delete deletes a ticket, unless an agent is working on it.
 func (f *Foreman) Delete(ctx context.Context, id string) error {
@@ -181,13 +206,4 @@ func (f *Foreman) Delete(ctx context.Context, id string) error {
 		return fault.Join(err, f.board.Release(context.WithoutCancel(ctx), id, claim.Holder))
 	}
 	return nil
-}
-
-// SessionsOf returns a ticket's sessions as they are now, oldest first.
-func (f *Foreman) SessionsOf(ctx context.Context, id string) ([]sessions.Session, error) {
-	if _, err := f.board.Get(ctx, id); err != nil {
-		return nil, err
-	}
-	all, err := f.sessions.List(ctx)
-	return slices.DeleteFunc(all, func(s sessions.Session) bool { return s.Ticket != id }), err
 }

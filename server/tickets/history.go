@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 )
 
@@ -43,7 +44,8 @@ type Entry struct {
 	Step Step      `json:"step"`
 	// Text says what happened and why. It has no escape codes.
 	Text string `json:"text"`
-	// Need is set for a call for a person. Ref tells one dialog or request from another.
+	// Need is set for a call for a person. Ref tells one dialog, request or entry
+	// of another clone from the next.
 	Need Need   `json:"need,omitempty"`
 	Ref  string `json:"ref,omitempty"`
 	// Pending means that its on_attention or on_done hooks have yet to run.
@@ -97,6 +99,7 @@ func (t *Ticket) hasNoted(ref string) bool {
 // add gives each entry a later time than the last, so that a reader can go by that.
 func (t *Ticket) add(entry Entry) {
 	entry.Time = time.Now().UTC()
+	entry.Ref = t.refFor(entry)
 	if last := t.lastEntry().Time; !entry.Time.After(last) {
 		entry.Time = last.Add(time.Microsecond)
 	}
@@ -113,12 +116,25 @@ func (t *Ticket) add(entry Entry) {
 // may have added some of its own by now.
 func (t *Ticket) noteStart(session SessionRef, told time.Time) {
 	text := "started as session " + session.ID
+	if session.Machine != "" {
+		text += " on " + session.Machine
+	}
 	i := slices.IndexFunc(t.History, func(entry Entry) bool { return entry.Time.After(told) })
 	if i < 0 {
 		t.note(StepStarted, text)
 		return
 	}
-	t.History = slices.Insert(t.History, i, Entry{Time: t.History[i].Time.Add(-time.Nanosecond), Step: StepStarted, Text: text})
+	entry := Entry{Time: t.History[i].Time.Add(-time.Nanosecond), Step: StepStarted, Text: text}
+	entry.Ref = t.refFor(entry)
+	t.History = slices.Insert(t.History, i, entry)
+}
+
+// refFor names each entry of a borrowed ticket, so that its home takes it once.
+func (t *Ticket) refFor(entry Entry) string {
+	if entry.Ref == "" && t.isBorrowed() {
+		return state.NewID()
+	}
+	return entry.Ref
 }
 
 func (e Entry) isPersons() bool { return e.Step == StepComment || e.Step == StepRejected }

@@ -131,6 +131,9 @@ func (f *Foreman) land(ctx context.Context, t Ticket, by lander) (*worktree.Merg
 	_, err = f.board.update(ctx, t.ID, func(t *Ticket) error {
 		approved.Landed = landing.commit
 		t.Approved = &approved
+		if approved.Unsaved == "" {
+			t.Snapshot = ""
+		}
 		t.note(StepLanded, landing.what)
 		t.warn(landing.warnings...)
 		t.finish()

@@ -15,6 +15,9 @@ type Card struct {
 	Ticket
 	// Agent is set while the ticket's latest agent runs.
 	Agent *sessions.Session `json:"agent,omitempty"`
+	// Machine and Output are set where its latest agent ran in another clone.
+	Machine string `json:"machine,omitempty"`
+	Output  string `json:"output,omitempty"`
 }
 
 // Overview is the whole board, for a person.
@@ -54,6 +57,12 @@ func (f *Foreman) Card(ctx context.Context, id string) (Card, error) {
 
 func (f *Foreman) cardOf(ctx context.Context, t Ticket, requests map[string][]serverRequest) Card {
 	card := Card{Ticket: t}
+	if t.isLent() {
+		return f.cardOfLoan(card)
+	}
+	if t.ranElsewhere() {
+		card.Machine = t.lastSession().Machine
+	}
 	const recently = time.Hour
 	if !t.hasOpenTurn() || t.Status == Done && time.Since(t.Finished) > recently {
 		return card

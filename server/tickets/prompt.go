@@ -14,7 +14,10 @@ const instructions = `This is your ticket, and this directory is your own git wo
 const nudge = `You ended your turn, but your ticket is not finished, and nobody is here to read your words. ` +
 	`If the work is done, call the approve tool. If it is not, carry on. If only a person can decide, call askQuestion.`
 
-const rejectedPreface = "A reviewer has rejected your work. Do as they say, and approve again: "
+const (
+	rejectedPreface = "A reviewer has rejected your work. Do as they say, and approve again: "
+	commentPreface  = "A comment on your ticket: "
+)
 
 // firstPrompt is for an agent that knows nothing of the ticket.
 func (f *Foreman) firstPrompt(t Ticket) (string, error) {

@@ -95,6 +95,7 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (Spa
 
 // spawn fails if the ticket is no longer at the stage at which it was seen.
 func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spawned, t Ticket, err error) {
+	f = f.serving(seen)
 	o.Role = cmp.Or(o.Role, "worker")
 	var undo undoList
 	defer func() {
@@ -133,6 +134,9 @@ func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spa
 	ref := SessionRef{
 		ID: sessionID, Branch: wt.Branch, Path: wt.Path, GitBase: gitBase(t, wt), Started: session.Started,
 		Unattended: o.Unattended || session.Launcher == sessions.LauncherProcess,
+	}
+	if f.loan != nil {
+		ref.Machine = f.loan.Borrower
 	}
 	t, keptFields, err := f.board.addSession(ctx, t, ref)
 	if err != nil {

@@ -27,7 +27,7 @@ func (f *Foreman) planStart(ctx context.Context, t Ticket) (s start, err error) 
 	if t.Stage == StageBlocked && !t.waitsForBase() {
 		return s, fault.Errorf(ErrBlocked, "%s, which must be done first", t.Reason)
 	}
-	if !mustWait && f.config().Push == "" {
+	if !mustWait && !f.startsFromElsewhere() {
 		return s, nil
 	}
 	s.base, err = f.fetchBase(ctx)
@@ -51,6 +51,9 @@ func (f *Foreman) planStart(ctx context.Context, t Ticket) (s start, err error) 
 	}
 	return s, nil
 }
+
+// startsFromElsewhere reports whether the base is another than this clone's own.
+func (f *Foreman) startsFromElsewhere() bool { return f.config().Push != "" || f.loan != nil }
 
 // checkBaseHolds returns the commit with an earlier ticket's work, or "" if there is no trace of any.
 func (f *Foreman) checkBaseHolds(ctx context.Context, base worktree.Base, id string) (commit string, err error) {
@@ -118,10 +121,12 @@ func (f *Foreman) ensureWorktree(ctx context.Context, t Ticket, role string, fro
 	former, err := f.ownWorktree(ctx, t)
 	exists := err == nil
 	if exists && len(t.Sessions) > 0 {
-		if holders := leases.Holders(former.StateDir()); len(holders) > 0 {
-			inUse := fault.Errorf(worktree.ErrInUse, "someone else works in %s: %s", former.Path, strings.Join(holders, ", "))
-			return worktree.Created{}, fault.Hint(inUse, "Leave the ticket to them, or end that agent first.")
+		if err := checkUnused(former); err != nil {
+			return worktree.Created{}, err
 		}
+	}
+	if t.Snapshot != "" {
+		return f.restoreSnapshot(ctx, t, role, undo)
 	}
 	if exists && former.Role != role {
 		*undo = append(*undo, func(ctx context.Context) error { return f.restoreRole(ctx, former) })
@@ -145,10 +150,54 @@ func (f *Foreman) ensureWorktree(ctx context.Context, t Ticket, role string, fro
 	return wt, err
 }
 
+func checkUnused(wt worktree.Worktree) error {
+	holders := leases.Holders(wt.StateDir())
+	if len(holders) == 0 {
+		return nil
+	}
+	inUse := fault.Errorf(worktree.ErrInUse, "someone else works in %s: %s", wt.Path, strings.Join(holders, ", "))
+	return fault.Hint(inUse, "Leave the ticket to them, or end that agent first.")
+}
+
+// restoreSnapshot makes a worktree with the work that another clone has done. An older
+// one of this clone's goes to the trash.
+func (f *Foreman) restoreSnapshot(ctx context.Context, t Ticket, role string, undo *undoList) (worktree.Created, error) {
+	if err := f.discardWorktree(ctx, t); err != nil {
+		return worktree.Created{}, err
+	}
+	if err := f.setBranch(ctx, t, t.Snapshot+"^1"); err != nil {
+		return worktree.Created{}, err
+	}
+	wt, err := f.project.Create(ctx, t.branch(), &worktree.CreateOptions{Role: role, Owner: "ticket " + t.ID})
+	if err != nil {
+		return wt, err
+	}
+	*undo = append(*undo, func(ctx context.Context) error { return f.removeNewWorktree(ctx, wt) })
+	return wt, f.project.ApplySnapshot(ctx, wt.Path, t.Snapshot)
+}
+
+func (f *Foreman) discardWorktree(ctx context.Context, t Ticket) error {
+	wt, err := f.ownWorktree(ctx, t)
+	if errors.Is(err, worktree.ErrNotFound) && wt.Path == "" {
+		return nil
+	}
+	_, err = f.project.Remove(ctx, cmp.Or(wt.Path, t.branch()), &worktree.RemoveOptions{Force: true})
+	return err
+}
+
+// setBranch fails for a branch that is checked out.
+func (f *Foreman) setBranch(ctx context.Context, t Ticket, revision string) error {
+	run, err := f.git(f.project.Root())
+	if err != nil {
+		return err
+	}
+	return run.Run(ctx, "branch", "--quiet", "--force", "--no-track", "--", t.branch(), revision)
+}
+
 // planWorktree names a base only for a new branch, since one that exists takes none.
 func (f *Foreman) planWorktree(ctx context.Context, t Ticket, from start) (branch string, opts worktree.CreateOptions, err error) {
 	opts.Owner = "ticket " + t.ID
-	if f.config().Push == "" {
+	if !f.startsFromElsewhere() {
 		return t.branch(), opts, nil
 	}
 	branches, err := f.project.Branches(ctx)
@@ -173,7 +222,7 @@ func (f *Foreman) catchUp(ctx context.Context, t Ticket, wt *worktree.Created, f
 		if err != nil {
 			return nil, false, err
 		}
-	case wt.NewBranch || len(t.Sessions) == 0:
+	case wt.NewBranch || len(t.Sessions) == 0 && f.loan == nil:
 		return nil, false, nil
 	default:
 		// Unsaved work may be in the way. The agent is then told how far behind it is.

@@ -14,6 +14,9 @@ import (
 // reached, that is its last known copy, and the error is for a warning.
 func (f *Foreman) fetchBase(ctx context.Context) (base worktree.Base, stale error) {
 	remote := f.config().Push
+	if f.loan != nil {
+		return f.readBase(ctx)
+	}
 	if remote != "" {
 		base, stale = f.project.FetchBase(ctx, remote)
 	}
@@ -35,6 +38,7 @@ func (f *Foreman) Sync(ctx context.Context, id string) (worktree.Updated, error)
 	if f.board.stands(t.Approval) {
 		return worktree.Updated{}, fault.Hint(conflict(id, "an approval"), "Wait for that approval, then read the ticket.")
 	}
+	f = f.serving(t)
 	defer f.markBusy(ctx, id)()
 	wt, err := f.ownWorktree(ctx, t)
 	if err != nil {
@@ -105,13 +109,19 @@ func (f *Foreman) Diff(ctx context.Context, id string) (string, error) {
 		err = f.project.Diff(ctx, &patch, "", &worktree.DiffOptions{Base: t.Approved.Fork, Commit: t.Approved.Commit})
 		return patch.String(), err
 	}
-	wt, _, err := f.worktreeOf(ctx, t)
-	if err != nil || len(t.Sessions) == 0 && wt.Branch != t.branch() {
+	var wt worktree.Worktree
+	if t.Snapshot == "" {
+		wt, err = f.ownWorktree(ctx, t)
+	}
+	if errors.Is(err, worktree.ErrNotFound) && (len(t.Sessions) == 0 || t.isLent()) {
+		return "", nil // There is no work yet.
+	}
+	if err != nil {
 		return "", err
 	}
-	base, err := f.project.ReadBase(ctx, f.config().Push)
+	base, err := f.serving(t).readBase(ctx)
 	if err == nil {
-		err = f.project.Diff(ctx, &patch, wt.Path, &worktree.DiffOptions{Base: base.Commit})
+		err = f.project.Diff(ctx, &patch, wt.Path, &worktree.DiffOptions{Base: base.Commit, Commit: t.Snapshot})
 	}
 	return patch.String(), err
 }

@@ -91,6 +91,12 @@ type Ticket struct {
 	// Usage is the sum of its sessions'.
 	Usage sessions.Usage `json:"usage,omitzero"`
 	Tally Tally          `json:"tally,omitzero"`
+
+	// Loan is set while another clone works on it.
+	Loan *Loan `json:"loan,omitempty"`
+	// Snapshot is the commit with its work, where that was last done in another clone.
+	// See [worktree.Repo.Snapshot].
+	Snapshot string `json:"snapshot,omitempty"`
 }
 
 // Approved is one commit on its way to the base.
@@ -139,6 +145,8 @@ type SessionRef struct {
 	// GitBase is the commit at which the ticket's work began.
 	GitBase string    `json:"git_base"`
 	Started time.Time `json:"started"`
+	// Machine is set for a session that ran in another clone, on a [Loan].
+	Machine string `json:"machine,omitempty"`
 	// Ended is set once its end has been dealt with.
 	Ended time.Time `json:"ended,omitzero"`
 	// Unattended agents are nudged, and held to the limits on time.
@@ -177,7 +185,7 @@ func conflict(id, holder string) error { return &ConflictError{ID: id, Holder: h
 func (e *ConflictError) Error() string { return "ticket " + e.ID + " is held by " + e.Holder }
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
-//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner
+//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner,Crew
 
 // Store keeps tickets, with every field, and knows no rules.
 // An unknown id is [ErrNotFound]. The

@@ -156,9 +156,8 @@ func AddArchitectTools(srv *mcp.Server, f *Foreman, opts *SpawnOptions) {
 		})
 	server.AddTool(srv, tool("sendMessage", server.Additive(), "Give a running agent a message. It is queued until the agent can take it, and never answers a dialog."),
 		func(ctx context.Context, in messageInput) (sessions.Receipt, error) {
-			t, err := f.board.Get(ctx, in.ID)
-			if err == nil && len(t.Sessions) > 0 {
-				in.ID = t.lastSession().ID
+			if _, err := f.board.Get(ctx, in.ID); err == nil {
+				return f.Deliver(ctx, in.ID, in.Text)
 			}
 			return f.sessions.Deliver(ctx, in.ID, in.Text)
 		})

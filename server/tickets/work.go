@@ -17,6 +17,8 @@ type WorkOptions struct {
 	Agents int
 	// Watch stays up for new tickets and for what people decide, until ctx is done.
 	Watch bool
+	// Crew, if set, has other clones run the agents, in place of Agents here.
+	Crew Crew
 	// Progress, if set, is told of each change, by one goroutine. A warning about the
 	// board as a whole comes with the zero Ticket.
 	Progress func(t Ticket, what string)
@@ -37,7 +39,9 @@ type run struct {
 	tracked map[string]*tracked
 	// warned has the warnings that have been given.
 	warned map[string]bool
-	alike  alikeFailures
+	alike  *alikeFailures
+	// only is the id of a borrowed ticket, for the run that is for that alone.
+	only string
 	// halt is set once no further agent should be started.
 	halt error
 
@@ -81,12 +85,21 @@ type tracked struct {
 // it does after a crash. It leaves alone, and does not wait for, the tickets that the
 // host or another clone has claimed. The result is filled in also with an error.
 func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
+	defer f.markBusy(ctx, runMark)()
+	r := f.newRun(opts)
+	err := r.runToItsEnd(ctx)
+	worked, summaryErr := r.summarize(context.WithoutCancel(ctx))
+	return worked, cmp.Or(err, summaryErr)
+}
+
+func (f *Foreman) newRun(opts *WorkOptions) *run {
 	r := &run{
 		Foreman:     f,
 		WorkOptions: *cmp.Or(opts, &WorkOptions{}),
 		began:       time.Now(),
 		tracked:     map[string]*tracked{},
 		warned:      map[string]bool{},
+		alike:       &alikeFailures{},
 		choreEnded:  make(chan choreResult),
 	}
 	r.Unattended = true
@@ -94,14 +107,15 @@ func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
 	if r.Progress == nil {
 		r.Progress = func(Ticket, string) {}
 	}
+	return r
+}
 
-	defer f.markBusy(ctx, runMark)()
+func (r *run) runToItsEnd(ctx context.Context) error {
 	choreCtx, cancelChores := context.WithCancel(ctx)
 	err := r.loop(choreCtx)
 	cancelChores()
 	r.chores.Wait()
-	worked, summaryErr := r.summarize(context.WithoutCancel(ctx))
-	return worked, cmp.Or(ctx.Err(), err, summaryErr)
+	return cmp.Or(ctx.Err(), err)
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -147,7 +161,7 @@ const (
 
 // round looks at each ticket once, and starts as many agents as there is room for.
 func (r *run) round(ctx context.Context) (more bool, err error) {
-	list, err := r.board.recent(ctx)
+	list, err := r.list(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -177,11 +191,23 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	if running > 0 {
 		r.noticeRequests(ctx, list.Tickets)
 	}
-	if running < r.Agents {
+	room := r.Agents - running
+	if r.Crew != nil {
+		room = r.Crew.Room()
+	}
+	if room > 0 {
 		slices.SortFunc(ready, begunFirst)
-		r.fill(ctx, ready, r.Agents-running)
+		r.fill(ctx, ready, room)
 	}
 	return more, ctx.Err()
+}
+
+func (r *run) list(ctx context.Context) (Listing, error) {
+	if r.only == "" {
+		return r.board.recent(ctx)
+	}
+	t, err := r.board.Get(ctx, r.only)
+	return Listing{Tickets: []Ticket{t}}, err
 }
 
 // begunFirst finishes what has been started before other work of the same priority.
@@ -194,7 +220,7 @@ func (r *run) needsNoLook(t *Ticket) bool {
 	// An agent that is left on an older one was no run's, or it would have been stopped.
 	const recently = time.Hour
 	isLongDone := t.Status == Done && r.began.Sub(t.Finished) > recently && !t.hasOpenUnattendedTurn()
-	return isLongDone && !slices.ContainsFunc(t.History, isPending)
+	return isLongDone && t.Loan == nil && !slices.ContainsFunc(t.History, isPending)
 }
 
 func (t *Ticket) hasOpenUnattendedTurn() bool { return t.hasOpenTurn() && t.lastSession().Unattended }
@@ -242,7 +268,7 @@ func (r *run) report(t Ticket) {
 	}
 	for _, entry := range t.History {
 		if entry.Time.After(track.told) && (entry.Step == StepPickedUp || entry.Step == StepApproved) {
-			r.alike = alikeFailures{} // Some agent gets on, so they do not all fail.
+			r.alike.reset() // Some agent gets on, so they do not all fail.
 		}
 		isRoutine := entry.Step == StepCreated || entry.Step == StepPickedUp
 		if entry.Time.After(track.told) && !isRoutine {

@@ -3,8 +3,10 @@ package tickets
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
@@ -99,7 +101,7 @@ func (r *run) fail(ctx context.Context, seen Ticket, session sessions.Session, r
 	if neverGotGoing {
 		r.noteAlike(ctx, t, reason, alikeAgents)
 	} else {
-		r.alike = alikeFailures{}
+		r.alike.reset()
 	}
 	return t, nil
 }
@@ -197,9 +199,28 @@ const (
 
 // alikeFailures are the latest failures, if they were all the same.
 type alikeFailures struct {
+	mu     sync.Mutex
 	reason string
 	// counts are by ticket.
 	counts map[string]int
+}
+
+func (a *alikeFailures) reset() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.reason = ""
+}
+
+// add returns the counts, with this failure.
+func (a *alikeFailures) add(id, reason string) map[string]int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.reason != reason {
+		a.reason = reason
+		a.counts = map[string]int{}
+	}
+	a.counts[id]++
+	return maps.Clone(a.counts)
 }
 
 // neverGotGoing reports an agent that failed, or stood at a dialog, and left no trace.
@@ -222,15 +243,12 @@ func (r *run) neverGotGoing(ctx context.Context, t Ticket, session sessions.Sess
 // noteAlike stops the run if enough tickets have failed alike, and gives them their attempts back.
 func (r *run) noteAlike(ctx context.Context, t Ticket, reason string, enough int) {
 	general := strings.NewReplacer(t.ID+"-"+t.Slug, "", t.ID, "").Replace(reason)
-	if r.alike.reason != general {
-		r.alike = alikeFailures{reason: general, counts: map[string]int{}}
-	}
-	r.alike.counts[t.ID]++
-	if len(r.alike.counts) < enough {
+	counts := r.alike.add(t.ID, general)
+	if len(counts) < enough {
 		return
 	}
-	r.halt = fault.Errorf(ErrAgentsFail, "%d tickets in a row have failed alike: %s", len(r.alike.counts), reason)
-	for id, count := range r.alike.counts {
+	r.halt = fault.Errorf(ErrAgentsFail, "%d tickets in a row have failed alike: %s", len(counts), reason)
+	for id, count := range counts {
 		_, _ = r.board.update(ctx, id, func(t *Ticket) error { // If this fails, a retry does the same.
 			if t.hasOpenTurn() || t.Status == Done || t.Approved != nil {
 				return errOvertaken

@@ -35,6 +35,9 @@ func (r *run) begin(ctx context.Context, listed Ticket) bool {
 		r.change(ctx, t, func(t *Ticket) { t.getStuck(NeedLimit, limit) })
 		return false
 	}
+	if r.Crew != nil {
+		return r.beginLoan(ctx, t)
+	}
 	if err := r.checkAgentCanFinish(); err != nil {
 		r.halt = err
 		return false

@@ -3,7 +3,13 @@ package tickets
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/server/sessions"
 )
 
@@ -21,12 +27,71 @@ type Worked struct {
 	Usage sessions.Usage `json:"usage,omitzero"`
 	// Warnings report stored tickets that could not be read.
 	Warnings []string `json:"warnings,omitempty"`
+
+	// isDrained means that every ticket is done.
+	isDrained bool
 }
+
+// String says what has landed, what waits and why, and the cost.
+func (w Worked) String() string {
+	var lines []string
+	for _, t := range w.Tickets {
+		line := fmt.Sprintf("%-7s  %s  %.80s", t.Stage, t.ID, strings.Join(strings.Fields(t.Title), " "))
+		approved := cmp.Or(t.Approved, &Approved{})
+		if approved.Landed != "" {
+			line += " (landed as " + short(approved.Landed) + ")"
+		} else if t.Stage != StageReview && t.Reason != "" {
+			line += "\n" + t.Reason
+		}
+		if approved.Unsaved != "" {
+			line += "\nnot committed: " + approved.Unsaved
+		}
+		lines = append(lines, strings.ReplaceAll(line, "\n", "\n    "))
+	}
+
+	last := fmt.Sprintf("%d done.", len(w.Done))
+	switch waiting := len(w.Tickets) - len(w.Done); {
+	case waiting > 0:
+		last += fmt.Sprintf(" %d waiting.", waiting)
+	case len(w.Warnings) > 0:
+		last += " Some tickets could not be read."
+	case w.isDrained:
+		last += " The backlog is empty."
+	}
+	if usage := w.Usage.Describe(); usage != "" {
+		last += " Used: " + usage + "."
+	}
+	return sessions.PlainText(strings.Join(append(lines, last), "\n"))
+}
+
+var errUnfinished = fault.New("unfinished", "some tickets are unfinished",
+	"Read each one's history. Then comment on it or retry it, and run the backlog again.")
+
+// Err returns the error with which a command should end: that of the run or, if there is
+// none, one for any unfinished tickets. Its result envelope has the summary as its data.
+func (w Worked) Err(runErr error) error {
+	if runErr == nil && len(w.Unfinished) > 0 {
+		runErr = fault.Errorf(errUnfinished, "%d done; not approved: %s", len(w.Done), strings.Join(w.Unfinished, ", "))
+	}
+	if runErr == nil {
+		return nil
+	}
+	return workError{error: runErr, worked: w}
+}
+
+type workError struct {
+	error
+	worked Worked
+}
+
+func (e workError) Unwrap() error         { return e.error }
+func (e workError) Data() json.RawMessage { return jsonc.Marshal(e.worked) }
 
 func (r *run) summarize(ctx context.Context) (Worked, error) {
 	worked := Worked{Done: []string{}, Unfinished: []string{}} // [] in JSON, not null
 	list, err := r.board.List(ctx, nil)
 	worked.Warnings = list.Warnings
+	worked.isDrained = err == nil && !slices.ContainsFunc(list.Tickets, func(t Ticket) bool { return t.Status != Done })
 	var waiting []Ticket
 	for _, t := range list.Tickets {
 		track := cmp.Or(r.tracked[t.ID], &tracked{})

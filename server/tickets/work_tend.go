@@ -15,10 +15,16 @@ func (r *run) tend(ctx context.Context, t Ticket) (_ Ticket, _ next, err error) 
 		return t, waits, nil
 	case track.asideAt.Equal(t.Updated) && time.Now().Before(track.asideUntil):
 		return t, rests, nil
+	case t.isBorrowed() && r.loan == nil:
+		return t, rests, nil // It has a run of its own.
+	case t.isLent() && r.Crew != nil:
+		return t, r.followLoan(ctx, t), nil
 	case track.restingAt.Equal(t.Updated):
 		return t, r.nextWithoutAgent(t), nil
 	}
 
+	// What is lent can come back stuck, and has then had its agent.
+	track.hasFailed = track.hasFailed || r.Crew != nil && track.involved && t.Stage == StageStuck
 	holder, err := r.holderOf(ctx, t)
 	if err != nil {
 		return t, rests, err
@@ -34,14 +40,21 @@ func (r *run) tend(ctx context.Context, t Ticket) (_ Ticket, _ next, err error) 
 			return listed, waits, cmp.Or(err, errOvertaken)
 		}
 	}
-	if _, isBusy := r.lastBusy(t.ID); !isBusy && r.owesHooks(t) {
-		r.report(t)
-		r.beginChore(ctx, choreResult{id: t.ID}, func() (Ticket, error) { return r.announce(ctx, t), nil })
-	}
+	r.beginOwedHooks(ctx, t)
 	if holder == agentHere {
 		return r.supervise(ctx, t)
 	}
 	return r.tendWithoutAgent(ctx, t)
+}
+
+func (r *run) beginOwedHooks(ctx context.Context, t Ticket) {
+	if !r.owesHooks(t) {
+		return
+	}
+	if _, isBusy := r.lastBusy(t.ID); !isBusy {
+		r.report(t)
+		r.beginChore(ctx, choreResult{id: t.ID}, func() (Ticket, error) { return r.announce(ctx, t), nil })
+	}
 }
 
 func isSameClaim(a, b *Claim) bool {
@@ -97,7 +110,7 @@ func (r *run) tendWithoutAgent(ctx context.Context, t Ticket) (_ Ticket, _ next,
 
 // owesHooks leaves another clone's to that clone.
 func (r *run) owesHooks(t Ticket) bool {
-	isAnothers := r.board.isElsewhere(t.Claim) || t.Approved != nil && !r.hasCommitOf(t)
+	isAnothers := t.isBorrowed() || r.board.isElsewhere(t.Claim) || t.Approved != nil && !r.hasCommitOf(t)
 	return !isAnothers && slices.ContainsFunc(t.History, isPending)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/server/tickets"
+	"github.com/coppice/coppice/worktree/workspace"
 )
 
 const sampleID = "a1"
@@ -27,7 +28,7 @@ func sample() tickets.Ticket {
 		Started:  day(3),
 		Finished: day(4),
 		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
-		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5), Ended: day(11), Unattended: true, Usage: usage(2)}},
+		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5), Machine: "m", Ended: day(11), Unattended: true, Usage: usage(2)}},
 		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2", Site: site("one"), Expires: day(6)},
 		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1", Site: site("two"), Expires: day(7)},
 
@@ -41,6 +42,8 @@ func sample() tickets.Ticket {
 		History:  []tickets.Entry{entry("first")},
 		Usage:    usage(1),
 		Tally:    tickets.Tally{Failed: 1, From: 2, NotBefore: day(8)},
+		Loan:     loan("first"),
+		Snapshot: "123",
 	}
 }
 
@@ -49,6 +52,10 @@ func approved(commit string) *tickets.Approved {
 		Branch: "b", Commit: commit, Fork: "f", Message: "m", Unsaved: "u", Site: site("five"),
 		Accepted: true, Queued: day(9), Tries: 3, Landed: "l",
 	}
+}
+
+func loan(id string) *tickets.Loan {
+	return &tickets.Loan{ID: id, Base: "b", Settings: workspace.TicketsConfig{Commit: true, Attempts: 3}, Recalled: true, Borrower: "m"}
 }
 
 func entry(text string) tickets.Entry {
@@ -82,6 +89,8 @@ func reworked() tickets.Ticket {
 	ticket.History = []tickets.Entry{entry("second"), entry("third")}
 	ticket.Usage = usage(3)
 	ticket.Tally = tickets.Tally{Failed: 4, From: 5, NotBefore: day(18)}
+	ticket.Loan = loan("second")
+	ticket.Snapshot = "456"
 	return ticket
 }
 

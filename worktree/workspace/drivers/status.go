@@ -2,6 +2,7 @@ package drivers
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 )
 
@@ -83,6 +84,21 @@ func (u Usage) Cost() float64 {
 		return 0
 	}
 	return *u.CostUSD
+}
+
+// Describe puts the figures in words. It is "" if there are none.
+func (u Usage) Describe() string {
+	if u.InputTokens == 0 && u.CostUSD == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%d tokens in and %d out", u.InputTokens, u.OutputTokens)
+	if u.CostUSD != nil {
+		text = fmt.Sprintf("$%.2f, %s", u.Cost(), text)
+	}
+	if u.Missing != "" {
+		text += " (missing: " + u.Missing + ")"
+	}
+	return text
 }
 
 // QuestionKind says what sort of answer a [Question] takes.
