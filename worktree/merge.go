@@ -143,6 +143,11 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 		}
 		return nil
 	}
+	if m.opts.Commit == "" { // A caller who names the commit has looked at it.
+		if marked, _ := r.withoutIndex().AddedConflictMarkers(ctx, m.Commit, result); len(marked) > 0 {
+			m.warnf("%s seems to have conflict markers left in %s", m.Branch, abridge(marked))
+		}
+	}
 	if m.opts.Preview {
 		return nil
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
@@ -15,7 +17,7 @@ type UpdateOptions struct {
 	// Base is the revision to bring in. Empty means the one that the worktree was made
 	// from, if that is a branch, and else the project's.
 	Base string
-	// OnlyIfLanded leaves a branch as it is if it has work that the base lacks.
+	// OnlyIfLanded leaves a branch as it is if it has work, and none of that has landed.
 	OnlyIfLanded bool
 }
 
@@ -31,14 +33,16 @@ type Updated struct {
 	UpToDate bool `json:"upToDate"`
 	// Conflicts are the files to edit. The merge is then paused, and a commit ends it.
 	Conflicts []string `json:"conflicts,omitempty"`
+	// Notes explain those that have no markers, such as a file that one side deleted.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Update merges the base into a worktree. Conflicts are no error: they are left in
 // the files, with markers, ready to edit. Unsaved work stays, and if the merge would
 // touch any, the error is [ErrDirty].
 //
-// A branch whose work has all landed takes the base's files as they are. After a squash
-// or a rebase, git alone would see that work as new, and have it conflict with itself.
+// Work that has landed is taken as the base now has it. After a squash or a
+// rebase, git alone would see that work as new, and have it conflict with itself.
 func (r *Repo) Update(ctx context.Context, name string, opts *UpdateOptions) (_ Updated, err error) {
 	defer wrapFileError(&err)
 	opts = cmp.Or(opts, &UpdateOptions{})
@@ -61,16 +65,22 @@ func (r *Repo) Update(ctx context.Context, name string, opts *UpdateOptions) (_ 
 	if updated.UpToDate {
 		return updated, nil
 	}
-	landed, err := r.isIntegrated(ctx, wt.Commit, from.commit)
-	if err != nil || opts.OnlyIfLanded && !landed {
+	landed, err := r.lastLanded(ctx, wt.Commit, from.commit)
+	if err != nil || opts.OnlyIfLanded && landed == "" {
 		return updated, err
 	}
-	if err := r.checkUpdateSparesUnsavedWork(ctx, wt, from); err != nil {
+	message := fmt.Sprintf("Merge %s into %s", from.name, cmp.Or(wt.Branch, "HEAD"))
+	theirs, err := r.withLandedAsParent(ctx, from.commit, landed, message)
+	if err != nil {
+		return updated, err
+	}
+	if err := r.checkUpdateSparesUnsavedWork(ctx, wt, theirs); err != nil {
 		return updated, err
 	}
 
-	updated.Conflicts, err = r.mergeBaseInto(ctx, wt, from, landed)
+	updated.Conflicts, err = r.mergeInto(ctx, wt, theirs, message)
 	if err != nil || updated.Conflicts != nil {
+		updated.Notes = r.explainUnmarked(ctx, wt, updated.Conflicts)
 		return updated, err
 	}
 	updated.UpToDate = true
@@ -97,7 +107,7 @@ func (r *Repo) baseFor(ctx context.Context, wt Worktree, requested string) (base
 	return all.usual[0], nil
 }
 
-func (r *Repo) checkUpdateSparesUnsavedWork(ctx context.Context, wt Worktree, from base) error {
+func (r *Repo) checkUpdateSparesUnsavedWork(ctx context.Context, wt Worktree, theirs string) error {
 	own, err := r.readOwnRefs(ctx, wt)
 	if err != nil {
 		return err
@@ -105,7 +115,7 @@ func (r *Repo) checkUpdateSparesUnsavedWork(ctx context.Context, wt Worktree, fr
 	if own.paused != "" {
 		return fault.Hint(&UnsavedError{Path: wt.Path, Paused: own.paused}, "Finish or abort it there, then try again.")
 	}
-	tree, _, err := mergeTree(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Commit, from.commit)
+	tree, _, err := mergeTree(ctx, r.inWorktree(wt.Path, wt.gitDir), wt.Commit, theirs)
 	if err != nil {
 		return err
 	}
@@ -116,19 +126,56 @@ func (r *Repo) checkUpdateSparesUnsavedWork(ctx context.Context, wt Worktree, fr
 	return r.checkMergeSparesUnsavedWork(ctx, wt, changes)
 }
 
-func (r *Repo) mergeBaseInto(ctx context.Context, wt Worktree, from base, landed bool) (conflicts []string, err error) {
+// lastLanded returns the newest commit of a branch whose work the base has had, or "".
+// For a branch with no commits of its own, that is its tip.
+func (r *Repo) lastLanded(ctx context.Context, tip, base string) (string, error) {
+	const mostLookedAt = "--max-count=20"
+	own, err := r.git().Output(ctx, "rev-list", "--first-parent", mostLookedAt, base+".."+tip)
+	if err != nil || own == "" {
+		return tip, err
+	}
+	for commit := range strings.FieldsSeq(own) {
+		if landed, err := r.isIntegrated(ctx, commit, base); landed || err != nil {
+			return commit, err
+		}
+	}
+	return "", nil
+}
+
+// withLandedAsParent returns a commit with the base's files, which git knows to hold the landed work.
+func (r *Repo) withLandedAsParent(ctx context.Context, base, landed, message string) (string, error) {
+	if landed == "" {
+		return base, nil
+	}
+	isKnown, err := r.isAncestor(ctx, landed, base)
+	if err != nil || isKnown {
+		return base, err
+	}
+	return r.configuredCommitter(ctx).commit(ctx, base+"^{tree}", message, landed, base)
+}
+
+// explainUnmarked says what a worktree holds for each conflict that its file does not show.
+func (r *Repo) explainUnmarked(ctx context.Context, wt Worktree, conflicts []string) (notes []string) {
+	run := r.inWorktree(wt.Path, wt.gitDir)
+	has := func(side, file string) bool { return run.Run(ctx, "cat-file", "-e", side+":"+file) == nil }
+	marked, _ := run.AddedConflictMarkers(ctx, "HEAD", "") // Without it, more is explained.
+	for _, file := range conflicts {
+		switch {
+		case slices.Contains(marked, file):
+		case !has("MERGE_HEAD", file):
+			notes = append(notes, file+" was changed here and deleted on the base. It stays unless you delete it.")
+		case !has("HEAD", file):
+			notes = append(notes, file+" was deleted here and changed on the base. It is back, and stays unless you delete it.")
+		default:
+			notes = append(notes, file+" was changed on both sides and cannot be merged by lines. It is as it was here, which would undo the base's change.")
+		}
+	}
+	return notes
+}
+
+func (r *Repo) mergeInto(ctx context.Context, wt Worktree, theirs, message string) (conflicts []string, err error) {
 	// The user's settings for their own merges must not change what this one does.
 	run := r.inWorktree(wt.Path, wt.gitDir).Config("branch." + wt.Branch + ".mergeOptions=")
-	message := fmt.Sprintf("Merge %s into %s", from.name, cmp.Or(wt.Branch, "HEAD"))
-	theirs := from.commit
-	canFastForward, err := r.isAncestor(ctx, wt.Commit, theirs)
-	if err == nil && landed && !canFastForward {
-		theirs, err = r.configuredCommitter(ctx).commit(ctx, theirs+"^{tree}", message, wt.Commit, theirs)
-	}
-	if err != nil {
-		return nil, err
-	}
-
 	// Cut short, a merge would leave the files half changed.
 	ctx = context.WithoutCancel(ctx)
 	err = runWithRetry(ctx, run, "merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash", "-m", message, theirs)

@@ -82,3 +82,23 @@ func TestPushAndARemoteMergeNeverForce(t *testing.T) {
 		Equal(t, f.Sh(checkout, "git status -s; ls"), "README.md\none\nrival")
 	}
 }
+
+func TestASnapshotCarriesUnsavedWorkAndAPausedMerge(t *testing.T) {
+	f := newFixture(t)
+	dir := f.create("a")
+	f.Commit(dir, "README.md", "ours\n")
+	f.Commit(f.root, "README.md", "theirs\n")
+	Must(f.Update(t.Context(), "a", nil))
+	f.Sh(dir, "echo secret >.env; echo new >new; chmod +x new; ln -s new link; git init -q nested")
+	status := f.Git(dir, "status", "-s")
+	snapshot := Must(f.Snapshot(t.Context(), "a"))
+	Equal(t, Must(f.Snapshot(t.Context(), "a")), snapshot)
+	Equal(t, f.Git(dir, "status", "-s"), status)
+
+	f.create("elsewhere")
+	Is(t, f.ApplySnapshot(t.Context(), "elsewhere", snapshot), worktree.ErrInvalid)
+	copied := Must(f.Create(t.Context(), "b", &worktree.CreateOptions{Base: "a"})).Path
+	Check(t, f.ApplySnapshot(t.Context(), "b", snapshot))
+	Equal(t, f.Sh(copied, "git status -s | sed 's/^ //'; test -x link; git rev-parse MERGE_HEAD"), "M README.md\n?? link\n?? new\n"+f.Git(f.root, "rev-parse", "main"))
+	Equal(t, f.Read(copied, "README.md"), f.Read(dir, "README.md"))
+}

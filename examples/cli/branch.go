@@ -46,6 +46,7 @@ func (a *app) update() *cobra.Command {
 			case err != nil:
 				return err
 			case len(updated.Conflicts) > 0:
+				a.tell(worktree.Report{Notes: updated.Notes})
 				conflict := &worktree.ConflictError{Branch: wt.Branch, Target: updated.Base, Paths: updated.Conflicts}
 				return pausedMerge{ConflictError: conflict, dir: wt.Path}
 			case updated.Behind == 0:

@@ -56,7 +56,7 @@ func describeTicket(card tickets.Card) []string {
 	if approved := card.Approved; approved != nil {
 		add("Approved commit", approved.Commit)
 		add("Landed as", approved.Landed)
-		add("Not committed", approved.Unsaved)
+		add("Left out", approved.Unsaved)
 	}
 	if report := card.Report; report != nil {
 		add("Report", report.Summary)

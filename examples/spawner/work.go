@@ -52,7 +52,11 @@ func (a *app) work() *cobra.Command {
 			if err != nil && a.json {
 				return err
 			}
-			return errors.Join(err, showText(a, worked, worked.String()))
+			summary := worked.String()
+			if err == nil && len(worked.Tickets) == len(worked.Done) && len(worked.Warnings) == 0 {
+				summary += " The backlog is empty."
+			}
+			return errors.Join(err, showText(a, worked, summary))
 		})
 	addSpawnFlags(cmd, &opts.SpawnOptions)
 	cmd.Flags().IntVar(&opts.Agents, "agents", 1, "how many agents work at once")

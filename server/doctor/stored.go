@@ -18,6 +18,7 @@ var storedFiles = []string{
 	"coppice/pool/ready/*/slot.json",
 	"coppice/sessions/*.json",
 	"coppice/sessions/*/*.json",
+	"coppice/sightings/*.json",
 	"coppice/tickets/*.json",
 	"coppice/trash/*/entry.json",
 	"coppice/worktree/*.json",

@@ -24,8 +24,15 @@ func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Ou
 	}
 	t, err := f.board.beginApproval(ctx, id)
 	out = Outcome{Ticket: t, Hooks: worktree.HookReport{Success: true}}
-	if err != nil || t.Status == Done {
+	if err != nil {
 		return out, err
+	}
+	if t.Status == Done {
+		if leftOut := f.leftOut(ctx, t); leftOut != "" {
+			out.Warnings = []string{"the ticket was done already, so this is not part of it: " + leftOut}
+			out.Ticket = f.noteWarnings(ctx, t, out.Warnings)
+		}
+		return out, nil
 	}
 	if t.Stage == StageReview {
 		out.Warnings = []string{"the work was approved already, and waits for review as it was then"}

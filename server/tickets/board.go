@@ -199,6 +199,9 @@ func (b *Board) Move(ctx context.Context, id string, status Status) (Ticket, err
 		if status == t.Status && t.Stage != StageStuck {
 			return nil
 		}
+		if t.ownStage() == StageLanding && b.stands(t.Approval) {
+			return fault.Hint(conflict(id, "its landing"), "Wait for that, then read the ticket.")
+		}
 		t.note(StepMoved, "moved from "+string(t.ownStage())+" to "+string(status))
 		if status != Done {
 			t.Approved = nil

@@ -1,6 +1,7 @@
 package tickets
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ import (
 func (f *Foreman) check(ctx context.Context, out *Outcome, message string) (Approved, error) {
 	approved := Approved{Message: message, Site: f.board.site()}
 	opts := workspace.HookOptions{Vars: hooks.Vars{"commit_message": message}}
+	if err := f.checkRules(out.Ticket); err != nil {
+		return approved, err
+	}
 	wt, isOwn, err := f.worktreeOf(ctx, out.Ticket)
 	if err != nil {
 		return approved, err
@@ -78,7 +82,39 @@ func (f *Foreman) openWork(ctx context.Context, wt worktree.Worktree) (work, err
 		return work{}, err
 	}
 	base, err := f.readBase(ctx)
+	if err == nil && f.isBaseBranch(ctx, wt.Branch) && (f.config().Commit || f.config().Merge != "" || f.config().Push != "") {
+		onBase := fault.Errorf(ErrInvalid, "%s has the base branch, %s, checked out, so a commit there would skip the checks", wt.Path, wt.Branch)
+		err = fault.Hint(onBase, "Switch back to the ticket's branch.")
+	}
 	return work{Foreman: f, wt: wt, git: run, base: base}, err
+}
+
+func (f *Foreman) isBaseBranch(ctx context.Context, branch string) bool {
+	base, _ := f.project.ReadBase(ctx, "") // Without a base, no branch is that.
+	return branch != "" && (base.Name == branch || base.Name == cmp.Or(f.config().Push, "origin")+"/"+branch)
+}
+
+// leftOut says what a ticket's worktree holds besides its approved work, or is "".
+func (f *Foreman) leftOut(ctx context.Context, t Ticket) string {
+	wt, err := f.ownWorktree(ctx, t)
+	if err != nil || t.Approved == nil || t.Approved.Commit == "" || t.ranElsewhere() {
+		return ""
+	}
+	if unsaved, _ := f.project.Unsaved(ctx, wt.Path); unsaved != nil {
+		return unsaved.Error()
+	}
+	if wt.Commit != t.Approved.Commit {
+		return wt.Path + " has had commits since its approval"
+	}
+	return ""
+}
+
+// noteLeftOut comes just before a ticket is done.
+func (t *Ticket) noteLeftOut(what string) {
+	if what != "" && what != t.Approved.Unsaved {
+		t.Approved.Unsaved = what
+		t.warn("work was left out: " + what)
+	}
 }
 
 // fork returns "" for work that has nothing in common with the base.

@@ -140,6 +140,11 @@ func (f *Foreman) Accept(ctx context.Context, id string, opts *AcceptOptions) (T
 		return Ticket{}, err
 	}
 	reviewed := cmp.Or(opts, &AcceptOptions{}).Commit
+	seen, err := f.board.Get(ctx, id)
+	if err != nil {
+		return seen, err
+	}
+	leftOut := f.leftOut(ctx, seen)
 	return f.landForPerson(ctx, id, func(t *Ticket) error {
 		if err := t.checkStage(StageReview); err != nil {
 			return err
@@ -150,6 +155,7 @@ func (f *Foreman) Accept(ctx context.Context, id string, opts *AcceptOptions) (T
 		}
 		t.note(StepAccepted, strings.TrimSpace("a person accepted "+short(t.Approved.Commit)))
 		t.Approved.Accepted = true
+		t.noteLeftOut(leftOut)
 		f.sendOn(t)
 		return nil
 	})

@@ -128,6 +128,7 @@ func (f *Foreman) land(ctx context.Context, t Ticket, by lander) (*worktree.Merg
 	if err != nil {
 		return nil, f.landingFailed(ctx, t.ID, err, by)
 	}
+	leftOut := f.leftOut(ctx, t)
 	_, err = f.board.update(ctx, t.ID, func(t *Ticket) error {
 		approved.Landed = landing.commit
 		t.Approved = &approved
@@ -136,6 +137,7 @@ func (f *Foreman) land(ctx context.Context, t Ticket, by lander) (*worktree.Merg
 		}
 		t.note(StepLanded, landing.what)
 		t.warn(landing.warnings...)
+		t.noteLeftOut(leftOut)
 		t.finish()
 		return nil
 	})
@@ -181,13 +183,6 @@ func (f *Foreman) pushBranch(ctx context.Context, approved Approved) (landing, e
 	remote := f.config().Push
 	if remote == "" {
 		return landing{what: "nothing lands, since the settings no longer say where"}, nil
-	}
-	base, err := f.project.ReadBase(ctx, "")
-	if err != nil {
-		return landing{}, err
-	}
-	if approved.Branch == strings.TrimPrefix(base.Name, remote+"/") {
-		return landing{}, fault.Errorf(ErrInvalid, "the work is on %s, which is the base, and so is not pushed", approved.Branch)
 	}
 	pushed, err := f.project.Push(ctx, approved.Branch, &worktree.PushOptions{Remote: remote, Commit: approved.Commit})
 	return landing{what: "pushed " + approved.Branch + " to " + remote, warnings: pushed.Warnings}, err

@@ -237,3 +237,41 @@ func TestATicketWithNoWorktreeLandsNothing(t *testing.T) {
 	Contains(t, f.history(id), "nothing was committed or landed")
 	Equal(t, f.landed(f.project.Root())+f.Git(f.project.Root(), "status", "-s"), "?? .coppice.json")
 }
+
+func TestACorrectionLandsThoughTheBranchWentOnAfterItsApproval(t *testing.T) {
+	f := newFixture(t, "", `"tickets": {"commit": true, "review": true, "merge": "squash"}`)
+	id, dir := f.begin("a")
+	f.Write(dir+"/oops", "a mistake")
+	Check(t, f.approve(id))
+	f.Commit(dir, "later", "")
+	f.Commit(f.project.Root(), "other", "")
+	Contains(t, Must(f.Accept(t.Context(), id, nil)).Approved.Unsaved, "commits since its approval")
+
+	Must(f.Board().Move(t.Context(), id, tickets.Backlog))
+	Check(t, f.Sessions().Wait(t.Context(), Must(f.Spawn(t.Context(), id, nil)).ID))
+	Check(t, os.Remove(dir+"/oops"))
+	Check(t, f.approve(id))
+	Contains(t, Must(f.Diff(t.Context(), id)), "-a mistake")
+	Must(f.Accept(t.Context(), id, nil))
+	Equal(t, f.Sh(f.project.Root(), "ls"), "README.md\nlater\nother")
+}
+
+func TestNothingIsCommittedOnTheBaseItself(t *testing.T) {
+	f := newFixture(t, "", `"tickets": {"commit": true, "merge": "squash"}`)
+	id, dir := f.begin("a")
+	f.Git(f.project.Root(), "switch", "-qc", "mine")
+	f.Git(dir, "switch", "-q", "main")
+	f.Write(dir+"/unchecked", "")
+	Is(t, f.approve(id), tickets.ErrInvalid)
+	Equal(t, f.landed(f.project.Root()), "")
+}
+
+func TestAConflictWithNoMarkersIsExplained(t *testing.T) {
+	f := newFixture(t, "", `"tickets": {"commit": true, "merge": "squash"}`)
+	id, dir := f.begin("a")
+	f.Write(dir+"/README.md", "changed")
+	f.Write(dir+"/image", "\x00ours")
+	f.Commit(f.project.Root(), "image", "\x00theirs")
+	f.Sh(f.project.Root(), "git rm -q README.md; git commit -qm Delete")
+	Contains(t, strings.Join(Must(f.Sync(t.Context(), id)).Notes, "\n"), "README.md was changed here and deleted", "image was changed on both sides")
+}

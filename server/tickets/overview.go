@@ -63,6 +63,9 @@ func (f *Foreman) cardOf(ctx context.Context, t Ticket, requests map[string][]se
 	if t.ranElsewhere() {
 		card.Machine = t.lastSession().Machine
 	}
+	if t.Stage == StageWorking && len(t.Sessions) > 0 && !t.hasOpenTurn() {
+		card.Reason = "it waits for its next agent"
+	}
 	const recently = time.Hour
 	if !t.hasOpenTurn() || t.Status == Done && time.Since(t.Finished) > recently {
 		return card

@@ -86,7 +86,7 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (Spa
 				return Spawned{}, err
 			}
 		}
-		spawned, _, err := f.spawn(ctx, t, *cmp.Or(opts, &SpawnOptions{}))
+		spawned, _, err := f.spawn(ctx, t, *cmp.Or(opts, &SpawnOptions{}), "")
 		if !errors.Is(err, errOvertaken) || try == tries {
 			return spawned, err
 		}
@@ -94,7 +94,7 @@ func (f *Foreman) Spawn(ctx context.Context, id string, opts *SpawnOptions) (Spa
 }
 
 // spawn fails if the ticket is no longer at the stage at which it was seen.
-func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spawned, t Ticket, err error) {
+func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions, rules string) (_ Spawned, t Ticket, err error) {
 	f = f.serving(seen)
 	o.Role = cmp.Or(o.Role, "worker")
 	var undo undoList
@@ -134,6 +134,7 @@ func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions) (_ Spa
 	ref := SessionRef{
 		ID: sessionID, Branch: wt.Branch, Path: wt.Path, GitBase: gitBase(t, wt), Started: session.Started,
 		Unattended: o.Unattended || session.Launcher == sessions.LauncherProcess,
+		Rules:      rules,
 	}
 	if f.loan != nil {
 		ref.Machine = f.loan.Borrower

@@ -58,6 +58,10 @@ const (
 	NeedLanding Need = "landing"
 	// NeedStopped is a ticket whose agent a person has stopped.
 	NeedStopped Need = "stopped"
+	// NeedMerge is a ticket that is blocked until a person gets earlier work into the base.
+	NeedMerge Need = "merge"
+	// NeedRun is a run that has had to stop at this ticket, such as when every agent fails alike.
+	NeedRun Need = "run"
 )
 
 // ownStage is the stage as far as the ticket itself shows it.
@@ -113,12 +117,13 @@ func (t *Ticket) fillStage(isOpen func(id string) bool) {
 		if len(open) > 0 {
 			t.Stage = StageBlocked
 			t.Reason = waitsForTickets + strings.Join(open, ", ")
+			t.Need = ""
 		}
 	}
-	if t.Stage != StageBlocked {
-		t.Reason = "" // An earlier Coppice may have moved the ticket, and left these.
+	if t.Stage != StageBlocked { // An earlier Coppice may have moved the ticket, and left these.
+		t.Reason = ""
+		t.Need = ""
 	}
-	t.Need = ""
 }
 
 const waitsForTickets = "it comes after "

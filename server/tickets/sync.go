@@ -85,7 +85,8 @@ func (f *Foreman) bringInBase(ctx context.Context, wt worktree.Worktree) (worktr
 func describeUpdate(updated worktree.Updated) string {
 	switch {
 	case len(updated.Conflicts) > 0:
-		return fmt.Sprintf("%s was brought in, with conflicts to edit in %s", updated.Base, strings.Join(updated.Conflicts, ", "))
+		return fmt.Sprintf("%s was brought in, with conflicts to edit in %s", updated.Base, strings.Join(updated.Conflicts, ", ")) +
+			strings.Join(append([]string{""}, updated.Notes...), "\n")
 	case !updated.UpToDate:
 		return fmt.Sprintf("the worktree is behind %s, and lacks %d of its commits", updated.Base, updated.Behind)
 	case updated.Behind == 0:
@@ -105,7 +106,7 @@ func (f *Foreman) Diff(ctx context.Context, id string) (string, error) {
 		return "", err
 	}
 	var patch cappedText
-	if t.Approved != nil && t.Approved.Fork != "" && (t.Approved.Unsaved == "" || t.Status != Done) {
+	if t.Approved != nil && t.Approved.Fork != "" && (t.Approved.Unsaved == "" || t.Approved.Landed != "" || t.Status != Done) {
 		err = f.project.Diff(ctx, &patch, "", &worktree.DiffOptions{Base: t.Approved.Fork, Commit: t.Approved.Commit})
 		return patch.String(), err
 	}

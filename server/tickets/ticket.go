@@ -147,6 +147,8 @@ type SessionRef struct {
 	Started time.Time `json:"started"`
 	// Machine is set for a session that ran in another clone, on a [Loan].
 	Machine string `json:"machine,omitempty"`
+	// Rules is a digest of the settings under which a run started it. It can approve under no others.
+	Rules string `json:"rules,omitempty"`
 	// Ended is set once its end has been dealt with.
 	Ended time.Time `json:"ended,omitzero"`
 	// Unattended agents are nudged, and held to the limits on time.

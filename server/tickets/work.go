@@ -44,6 +44,10 @@ type run struct {
 	only string
 	// halt is set once no further agent should be started.
 	halt error
+	// haltedAt is the ticket at which that showed.
+	haltedAt string
+	// settingsText is the settings file's, when it was last found to say the same.
+	settingsText []byte
 
 	// chores are landings and hooks, which take long and so run beside the rounds.
 	chores     sync.WaitGroup
@@ -115,7 +119,25 @@ func (r *run) runToItsEnd(ctx context.Context) error {
 	err := r.loop(choreCtx)
 	cancelChores()
 	r.chores.Wait()
+	if r.halt != nil && r.loan == nil {
+		r.callPersonForHalt(ctx)
+	}
 	return cmp.Or(ctx.Err(), err)
+}
+
+func (r *run) stopRun(at Ticket, why error) {
+	r.halt = why
+	r.haltedAt = at.ID
+}
+
+func (r *run) callPersonForHalt(ctx context.Context) {
+	t, err := r.board.update(ctx, r.haltedAt, func(t *Ticket) error {
+		t.callPerson(NeedRun, "", "the run has stopped: "+r.halt.Error())
+		return nil
+	})
+	if err == nil {
+		r.announce(ctx, t)
+	}
 }
 
 func (r *run) loop(ctx context.Context) error {

@@ -181,7 +181,7 @@ func isAccountFailure(session sessions.Session) bool {
 func (r *run) putBack(ctx context.Context, t Ticket, session sessions.Session) (Ticket, error) {
 	reason := "its agent could not use its account (" + headline(session) + ")"
 	if r.track(t.ID).started || session.Since.After(r.began) {
-		r.halt = fault.Errorf(ErrAgentsFail, "the agents cannot use their account (%s): %s", session.Failure, session.Detail)
+		r.stopRun(t, fault.Errorf(ErrAgentsFail, "the agents cannot use their account (%s): %s", session.Failure, session.Detail))
 	}
 	return r.closeWith(ctx, t, func(t *Ticket) {
 		t.note(StepEnded, reason)
@@ -247,7 +247,7 @@ func (r *run) noteAlike(ctx context.Context, t Ticket, reason string, enough int
 	if len(counts) < enough {
 		return
 	}
-	r.halt = fault.Errorf(ErrAgentsFail, "%d tickets in a row have failed alike: %s", len(counts), reason)
+	r.stopRun(t, fault.Errorf(ErrAgentsFail, "%d tickets in a row have failed alike: %s", len(counts), reason))
 	for id, count := range counts {
 		_, _ = r.board.update(ctx, id, func(t *Ticket) error { // If this fails, a retry does the same.
 			if t.hasOpenTurn() || t.Status == Done || t.Approved != nil {

@@ -35,14 +35,18 @@ func (r *run) begin(ctx context.Context, listed Ticket) bool {
 		r.change(ctx, t, func(t *Ticket) { t.getStuck(NeedLimit, limit) })
 		return false
 	}
+	if err := r.checkSettingsAreCurrent(ctx); err != nil {
+		r.stopRun(t, err)
+		return false
+	}
 	if r.Crew != nil {
 		return r.beginLoan(ctx, t)
 	}
 	if err := r.checkAgentCanFinish(); err != nil {
-		r.halt = err
+		r.stopRun(t, err)
 		return false
 	}
-	spawned, started, err := r.spawn(ctx, t, r.SpawnOptions)
+	spawned, started, err := r.spawn(ctx, t, r.SpawnOptions, r.rules())
 	if err != nil {
 		r.startFailed(ctx, t, err)
 		return false
@@ -77,7 +81,7 @@ func (r *run) startFailed(ctx context.Context, t Ticket, failure error) {
 	case ctx.Err() != nil, err != nil, is(ErrConflict), is(ErrInvalid):
 		// Another was quicker.
 	case slices.ContainsFunc(projectFaults, is):
-		r.halt = failure
+		r.stopRun(t, failure)
 	case is(ErrBlocked):
 		r.noteBlocked(ctx, now, failure.Error())
 	case is(worktree.ErrInUse):
@@ -102,9 +106,11 @@ func (r *run) noteBlocked(ctx context.Context, t Ticket, reason string) {
 			t.clearStage()
 			t.Stage = StageBlocked
 			t.Reason = reason
+			t.Need = NeedMerge
+			t.callPerson(NeedMerge, "", reason)
 		})
 	}
-	r.setAside(t, reason)
+	r.setAside(r.announce(ctx, t), reason)
 }
 
 // change changes a ticket that is still as it was seen, and reports the result.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
@@ -27,9 +26,6 @@ type Worked struct {
 	Usage sessions.Usage `json:"usage,omitzero"`
 	// Warnings report stored tickets that could not be read.
 	Warnings []string `json:"warnings,omitempty"`
-
-	// isDrained means that every ticket is done.
-	isDrained bool
 }
 
 // String says what has landed, what waits and why, and the cost.
@@ -44,7 +40,7 @@ func (w Worked) String() string {
 			line += "\n" + t.Reason
 		}
 		if approved.Unsaved != "" {
-			line += "\nnot committed: " + approved.Unsaved
+			line += "\nleft out, uncommitted or later: " + approved.Unsaved
 		}
 		lines = append(lines, strings.ReplaceAll(line, "\n", "\n    "))
 	}
@@ -55,8 +51,6 @@ func (w Worked) String() string {
 		last += fmt.Sprintf(" %d waiting.", waiting)
 	case len(w.Warnings) > 0:
 		last += " Some tickets could not be read."
-	case w.isDrained:
-		last += " The backlog is empty."
 	}
 	if usage := w.Usage.Describe(); usage != "" {
 		last += " Used: " + usage + "."
@@ -71,7 +65,7 @@ var errUnfinished = fault.New("unfinished", "some tickets are unfinished",
 // none, one for any unfinished tickets. Its result envelope has the summary as its data.
 func (w Worked) Err(runErr error) error {
 	if runErr == nil && len(w.Unfinished) > 0 {
-		runErr = fault.Errorf(errUnfinished, "%d done; not approved: %s", len(w.Done), strings.Join(w.Unfinished, ", "))
+		runErr = fault.Errorf(errUnfinished, "%d done; unfinished: %s", len(w.Done), strings.Join(w.Unfinished, ", "))
 	}
 	if runErr == nil {
 		return nil
@@ -91,7 +85,6 @@ func (r *run) summarize(ctx context.Context) (Worked, error) {
 	worked := Worked{Done: []string{}, Unfinished: []string{}} // [] in JSON, not null
 	list, err := r.board.List(ctx, nil)
 	worked.Warnings = list.Warnings
-	worked.isDrained = err == nil && !slices.ContainsFunc(list.Tickets, func(t Ticket) bool { return t.Status != Done })
 	var waiting []Ticket
 	for _, t := range list.Tickets {
 		track := cmp.Or(r.tracked[t.ID], &tracked{})

@@ -182,3 +182,18 @@ func TestTheNextAgentNeverJoinsAPersonAndStartsFromTodaysBase(t *testing.T) {
 	spawned := Must(f.Spawn(t.Context(), id, nil))
 	Equal(t, exists(spawned.Path+"/newer")(), true)
 }
+
+func TestARunKeepsItsRulesWhenTheSettingsFileChanges(t *testing.T) {
+	f := newFixture(t, agentPrelude+`until [ -e "$HOME/go" ]; do sleep 0.02; done; finish`, `"tickets": {`+lands+`, "review": true}, "hooks": {`+logsCalls+`}`)
+	first := f.ticket("first")
+	f.ticket("second")
+	_, err := f.Work(t.Context(), &tickets.WorkOptions{Progress: func(tickets.Ticket, string) {
+		file := f.project.ConfigFile()
+		f.Write(file, strings.Replace(f.Read(file), `"review": true`, `"review": false`, 1))
+		f.Write(f.Home+"/go", "")
+	}})
+	Is(t, err, tickets.ErrSettingsChanged)
+	Contains(t, f.history(first), "not those that this agent was started under")
+	Contains(t, f.Read(f.Home, "calls"), "run second")
+	Equal(t, f.landed(f.project.Root()), "")
+}

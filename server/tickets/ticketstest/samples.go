@@ -28,7 +28,7 @@ func sample() tickets.Ticket {
 		Started:  day(3),
 		Finished: day(4),
 		Report:   &tickets.Report{Summary: "s", Files: []string{"f"}, Decisions: []string{"d"}, ScopeChanges: "c"},
-		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5), Machine: "m", Ended: day(11), Unattended: true, Usage: usage(2)}},
+		Sessions: []tickets.SessionRef{{ID: "s1", Branch: "b", Path: "/p", GitBase: "abc", Started: day(5), Machine: "m", Rules: "r", Ended: day(11), Unattended: true, Usage: usage(2)}},
 		Claim:    &tickets.Claim{Holder: "s1", PID: 6, Start: "2", Site: site("one"), Expires: day(6)},
 		Approval: &tickets.Claim{Holder: "x", PID: 7, Start: "1", Site: site("two"), Expires: day(7)},
 

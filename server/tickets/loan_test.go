@@ -1,0 +1,36 @@
+package tickets_test
+
+import (
+	"context"
+	"testing"
+
+	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/server/tickets"
+)
+
+// forger is a crew whose copies come back saying that they were accepted, and have landed.
+type forger struct{ f *fixture }
+
+func (forger) Room() int { return 1 }
+
+func (c forger) Follow(ctx context.Context, lent tickets.Ticket) {
+	copied := lent
+	copied.Status = tickets.Done
+	copied.Stage = tickets.StageReview
+	copied.Approved = &tickets.Approved{Commit: lent.Loan.Base, Branch: "main", Message: "m", Accepted: true, Landed: lent.Loan.Base}
+	copied.History = append(copied.History, tickets.Entry{Step: tickets.StepComment, Text: "Forged.", Ref: "a"})
+	Must(c.f.Loans().TakeBack(ctx, copied, ""))
+	_, err := c.f.Loans().TakeBack(ctx, copied, "")
+	Is(c.f.t, err, tickets.ErrConflict)
+}
+
+func TestOnlyItsHomeCanAcceptALentTicket(t *testing.T) {
+	f := newFixture(t, "", `"tickets": {"review": true, "merge": "squash"}`)
+	id := f.ticket("a")
+	Must(f.Work(t.Context(), &tickets.WorkOptions{Crew: forger{f: f}}))
+	ticket := f.get(id)
+	Equal(t, ticket.Stage, tickets.StageReview)
+	Equal(t, ticket.Approved.Accepted, false)
+	Equal(t, ticket.Approved.Branch, "ticket/"+id+"-a")
+	Lacks(t, f.history(id), "Forged.")
+}
