@@ -1,12 +1,10 @@
 package worktree_test
 
 import (
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 
@@ -14,14 +12,7 @@ import (
 	"github.com/coppice/coppice/worktree"
 )
 
-func TestMain(m *testing.M) {
-	// These tests spend much of their time waiting: for the disk, and for the next second
-	// whenever they fill a pool. With one test to a core, the cores would stand idle.
-	const testsPerCore = 4
-	testing.Init()
-	_ = flag.Set("test.parallel", fmt.Sprint(testsPerCore*runtime.GOMAXPROCS(0)))
-	Main(m)
-}
+func TestMain(m *testing.M) { Main(m) }
 
 // fixture is a clone, at root, of the repository at origin.
 type fixture struct {

@@ -74,8 +74,11 @@ func BenchmarkWatchIdleAgents(b *testing.B) {
 		keepers = append(keepers, Must(proc.Identify(int(pid))))
 	}
 	go func() {
-		for range r.manager.Events(b.Context(), &sessions.EventOptions{Follow: true}) {
-			continue // Following them is the work that is measured.
+		// Following them is the work that is measured.
+		for _, err := range r.manager.Events(b.Context(), &sessions.EventOptions{Follow: true}) {
+			if err != nil && b.Context().Err() == nil {
+				b.Error(err)
+			}
 		}
 	}()
 
@@ -94,8 +97,8 @@ func BenchmarkSignal(b *testing.B) {
 	launch := strings.TrimSpace(r.Read(r.Home, "launch"))
 	arrived := make(chan time.Time, calls)
 	go func() {
-		for event := range r.manager.Events(b.Context(), &sessions.EventOptions{Follow: true}) {
-			if event.Activity == sessions.ActivityWorking {
+		for event, err := range r.manager.Events(b.Context(), &sessions.EventOptions{Follow: true}) {
+			if err == nil && event.Activity == sessions.ActivityWorking {
 				arrived <- time.Now()
 			}
 		}

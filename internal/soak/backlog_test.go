@@ -60,8 +60,9 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 			isOver = true
 		default:
 			_ = work.Process.Kill() // It may just have ended.
-			<-ended
-			workKills++
+			if err := <-ended; err != nil {
+				workKills++
+			}
 		}
 	}
 	t.Logf("work was killed %d times, and agents %d times", workKills, agentKills)

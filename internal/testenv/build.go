@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -29,6 +30,11 @@ func Main(m *testing.M) {
 	// Property tests are seeded, unless a -rapid flag says otherwise.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
+	// Tests spend much of their time waiting: for the disk, for processes and for timers.
+	// With one test to a core, the cores would stand idle.
+	const testsPerCore = 4
+	testing.Init()
+	_ = flag.Set("test.parallel", fmt.Sprint(testsPerCore*runtime.GOMAXPROCS(0)))
 	dir, err := os.MkdirTemp("", "coppice-bin-")
 	if err != nil {
 		panic(err)

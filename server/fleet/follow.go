@@ -92,7 +92,7 @@ func (f *follower) step(ctx context.Context) (isBack bool, err error) {
 	}
 	call, cancel := context.WithTimeout(ctx, callPatience)
 	defer cancel()
-	described, err := f.temporal.DescribeWorkflowExecution(call, f.workflowID(), "")
+	described, err := f.describe(call, f.workflowID())
 	_, isUnknown := errors.AsType[*serviceerror.NotFound](err)
 	if err != nil && !isUnknown {
 		return false, err
@@ -176,6 +176,14 @@ func (f *follower) awaitEnd(ctx context.Context) {
 		_ = f.temporal.GetWorkflow(ctx, f.workflowID(), "").Get(ctx, nil) // The next step finds out how.
 		f.ended <- struct{}{}
 	})
+}
+
+func (f *Fleet) describe(ctx context.Context, workflowID string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+	described, err := f.temporal.DescribeWorkflow(ctx, workflowID, "")
+	if err != nil {
+		return nil, err
+	}
+	return described.RawResponse, nil
 }
 
 // lastBeat returns the zero value for a loan that no worker has had.

@@ -76,7 +76,7 @@ func (f *Fleet) readStatus(ctx context.Context) (Status, error) {
 		return status, err
 	}
 	for _, id := range running {
-		described, err := f.temporal.DescribeWorkflowExecution(ctx, id, "")
+		described, err := f.describe(ctx, id)
 		if err != nil {
 			return status, err
 		}

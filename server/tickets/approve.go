@@ -2,7 +2,6 @@ package tickets
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -93,13 +92,16 @@ func (f *Foreman) holdApproval(ctx context.Context, id string) (release func() (
 // checkAndSendOn notes what came of the checks, and gives the ticket its next stage.
 func (f *Foreman) checkAndSendOn(ctx context.Context, out *Outcome, message string) error {
 	approved, checkErr := f.check(ctx, out, message)
-	config := f.config()
-	t, err := f.board.update(context.WithoutCancel(ctx), out.ID, func(t *Ticket) error {
-		if checkErr != nil {
+	ctx = context.WithoutCancel(ctx)
+	if checkErr != nil {
+		_, err := f.board.update(ctx, out.ID, func(t *Ticket) error {
 			t.note(StepRefused, "the approval failed: "+checkErr.Error())
 			return nil
-		}
-		if config.Review && len(t.History) == 0 {
+		})
+		return fault.Join(checkErr, err)
+	}
+	t, err := f.board.update(ctx, out.ID, func(t *Ticket) error {
+		if f.config().Review && len(t.History) == 0 {
 			return errOldStore
 		}
 		t.Approved = &approved
@@ -111,7 +113,7 @@ func (f *Foreman) checkAndSendOn(ctx context.Context, out *Outcome, message stri
 	if err == nil {
 		out.Ticket = t
 	}
-	return errors.Join(checkErr, err)
+	return err
 }
 
 // takeApproved gives work that has passed its checks its next stage.
