@@ -1,0 +1,6 @@
+package proc
+
+import "os"
+
+// openHandle returns nil: here, asking about a process is one system call anyway.
+func openHandle(int) *os.File { return nil }
