@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -11,10 +12,11 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/environ"
-	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/mcplist"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
@@ -77,28 +79,28 @@ func (p prober) probe(ctx context.Context, server mcpcfg.Server, report *Server)
 	}
 
 	connection := p.describeTools(server, listed.tools)
-	if len(listed.tools) > 0 {
-		connection.StartTime = listed.lastArrived.Sub(began)
-	} else {
-		connection.StartTime = time.Since(began)
-	}
+	connection.StartTime = listed.arrived.Sub(began)
 	report.Connection = connection
 }
 
 // describeTools divides a server's tools into those that the agent may call and
 // those that are withheld from it.
-func (p prober) describeTools(server mcpcfg.Server, tools []*mcp.Tool) *Connection {
+func (p prober) describeTools(server mcpcfg.Server, tools []json.RawMessage) *Connection {
 	connection := &Connection{Tools: []string{}, Withheld: map[string]string{}}
 	for _, tool := range tools {
-		decision := p.access.Tool(server.QualifiedName(), tool.Name)
+		name := gjson.GetBytes(tool, "name").Str
+		fault := mcplist.ToolFault(tool)
+		decision := p.access.Tool(server.QualifiedName(), name)
 		switch {
-		case entryFiltersOut(server, tool.Name):
-			connection.Withheld[tool.Name] = "its entry in " + server.File + " filters it out"
+		case fault != "":
+			connection.Withheld[name] = "clients refuse it, because " + fault
+		case entryFiltersOut(server, name):
+			connection.Withheld[name] = "its entry in " + server.File + " filters it out"
 		case decision.Allowed || decision.Grantable:
-			connection.Tools = append(connection.Tools, tool.Name)
-			connection.SchemaBytes += len(jsonc.Marshal(tool))
+			connection.Tools = append(connection.Tools, name)
+			connection.SchemaBytes += len(tool)
 		default:
-			connection.Withheld[tool.Name] = decision.Reason
+			connection.Withheld[name] = decision.Reason
 		}
 	}
 	return connection
@@ -116,18 +118,25 @@ func entryFiltersOut(server mcpcfg.Server, tool string) bool {
 
 // toolList is a server's answer to tools/list.
 type toolList struct {
-	tools []*mcp.Tool
-	// lastArrived is when the last tool arrived. It lets a start time leave out
+	tools []json.RawMessage
+	// arrived is when the list was complete. It lets a start time leave out
 	// how long the server took to stop.
-	lastArrived time.Time
+	arrived time.Time
 }
 
 // listTools reaches a server by its transport, and asks for its tools.
 func (p prober) listTools(ctx context.Context, server mcpcfg.Server) (toolList, error) {
-	if server.Remote() {
-		return listToolsOver(ctx, remoteTransport(server))
+	if !server.Remote() {
+		return p.listLocalTools(ctx, server)
 	}
-	return p.listLocalTools(ctx, server)
+	client := &http.Client{
+		Transport:     headerTransport(server.Headers),
+		CheckRedirect: stayOnHost,
+	}
+	if server.Transport == mcpcfg.SSE {
+		return listToolsOver(ctx, &mcp.SSEClientTransport{Endpoint: server.URL, HTTPClient: client})
+	}
+	return listToolsIn(ctx, &httpConversation{client: client, url: server.URL})
 }
 
 // listLocalTools starts a stdio server, and afterwards ends all that it started.
@@ -167,41 +176,29 @@ func (p prober) listLocalTools(ctx context.Context, server mcpcfg.Server) (toolL
 	return toolList{}, fmt.Errorf("%w; it said: %s", err, printed)
 }
 
-// listToolsOver opens a session, lists its tools and closes it.
+// listToolsOver lists the tools of a server whose answers come on one stream.
 func listToolsOver(ctx context.Context, transport mcp.Transport) (toolList, error) {
-	client := mcp.NewClient(&mcp.Implementation{Name: "coppice-doctor", Version: "1"}, nil)
-	session, err := client.Connect(ctx, transport, nil)
+	connection, err := transport.Connect(ctx)
 	if err != nil {
 		return toolList{}, err
 	}
-	defer session.Close()
-
-	var listed toolList
-	for tool, err := range session.Tools(ctx, nil) {
-		if err != nil {
-			return toolList{}, err
-		}
-		listed.tools = append(listed.tools, tool)
-		listed.lastArrived = time.Now()
-	}
-	return listed, nil
+	return listToolsIn(ctx, &streamConversation{connection: connection})
 }
 
-// remoteTransport returns the transport for an HTTP or an SSE server.
-func remoteTransport(server mcpcfg.Server) mcp.Transport {
-	client := &http.Client{
-		Transport:     headerTransport(server.Headers),
-		CheckRedirect: stayOnHost,
+// listToolsIn greets a server, lists its tools as the gateway does, and hangs up.
+func listToolsIn(ctx context.Context, c conversation) (toolList, error) {
+	defer c.close()
+	client := mcplist.Client{Ask: c.ask, Info: `{"name":"coppice-doctor","version":"1"}`, Capabilities: "{}"}
+	if _, err := client.Greet(ctx); err != nil {
+		return toolList{}, err
 	}
-	if server.Transport == mcpcfg.SSE {
-		return &mcp.SSEClientTransport{Endpoint: server.URL, HTTPClient: client}
+	if !client.IsModern {
+		if err := c.notify(ctx, "notifications/initialized"); err != nil {
+			return toolList{}, err
+		}
 	}
-	return &mcp.StreamableClientTransport{
-		Endpoint:             server.URL,
-		HTTPClient:           client,
-		MaxRetries:           -1, // A negative number turns retries off.
-		DisableStandaloneSSE: true,
-	}
+	tools, err := client.Fetch(ctx, mcplist.Tools)
+	return toolList{tools: tools, arrived: time.Now()}, err
 }
 
 // stayOnHost refuses a redirect to another host, which would be sent the

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/mock/gomock"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/mcptest"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles/gate"
@@ -146,4 +147,46 @@ func TestStalePlaceholdersAreNamedUntilASyncDeletesThem(t *testing.T) {
 	Contains(t, checks(), wt.Path+" has a sandbox's", "them: .bashrc, .idea Run")
 	Must(project.Sync(t.Context(), wt, nil))
 	Lacks(t, checks(), "placeholder")
+}
+
+func TestConnectListsToolsAsTheGatewayDoes(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	w.Repo("app")
+	scripts := map[string]mcptest.Script{
+		"circle":  {"initialize": mcptest.Greeting(`{"tools":{}}`), "tools/list": mcptest.Answering(mcptest.Tools(`,"nextCursor":"2"`, "a", "b"))},
+		"prompts": {"initialize": mcptest.Greeting(`{"prompts":{}}`)},
+		"keyless": {"initialize": func(m mcptest.Received) { m.Refuse(-32603, "DB_URL is not set") }},
+		"modern": {"server/discover": mcptest.Answering(`{"capabilities":{"tools":{}}}`), "tools/list": func(m mcptest.Received) {
+			if m.Get("params.cursor").Exists() {
+				m.Answer(`{"tools":[{"name":"b","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}},{"name":"bad"}]}`)
+			} else {
+				m.Answer(mcptest.Tools(`,"nextCursor":""`, "a"))
+			}
+		}},
+	}
+	var entries []string
+	for name, script := range scripts {
+		entries = append(entries, fmt.Sprintf("%q: %s", name, jsonc.Marshal(script.Server(t))))
+	}
+	newest := mcp.NewServer(&mcp.Implementation{Name: "web"}, &mcp.ServerOptions{SupportedProtocolVersions: []string{"2026-07-28"}})
+	older := server.New("sse")
+	worktreetools.Add(newest, nil, nil)
+	worktreetools.Add(older, nil, nil)
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return newest }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	defer web.Close()
+	sse := httptest.NewServer(mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return older }, nil))
+	defer sse.Close()
+	entries = append(entries, fmt.Sprintf(`"web": {"type": "http", "url": %q}, "sse": {"type": "sse", "url": %q}`, web.URL, sse.URL))
+	w.Write(w.Home+"/.claude.json", `{"mcpServers": {`+strings.Join(entries, ",")+"}}")
+
+	servers := byName(examine(w, helper, doctor.Options{Connect: true}))
+	Contains(t, fmt.Sprint(servers["keyless/user"].Findings), "DB_URL is not set")
+	for name, want := range map[string]int{"circle": 2, "prompts": 0, "modern": 2, "web": 6, "sse": 6} {
+		s := servers[name+"/user"]
+		if s.Connection == nil || len(s.Connection.Tools) != want {
+			t.Fatalf("%s should have %d tools: %v %v", name, want, s.Connection, s.Findings)
+		}
+	}
+	Contains(t, servers["modern/user"].Connection.Withheld["bad"], "inputSchema")
 }

@@ -2,6 +2,9 @@
 // by hand, so that it can misbehave and can send what an SDK would not.
 //
 //	probe NAME [LOG]
+//	probe --relay ADDRESS
+//
+// The second form only joins its stdio to a test that listens there.
 //
 // Each start adds "NAME PID" to LOG. These variables change it if they are set:
 //
@@ -14,6 +17,8 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -49,6 +54,10 @@ type probe struct {
 }
 
 func main() {
+	if os.Args[1] == "--relay" {
+		relay(os.Args[2])
+		return
+	}
 	p := &probe{name: os.Args[1]}
 	if len(os.Args) > 2 {
 		p.logStart(os.Args[2])
@@ -61,6 +70,19 @@ func main() {
 	if os.Getenv("PROBE_STUBBORN") != "" {
 		time.Sleep(stubbornFor)
 	}
+}
+
+// relay copies both ways, until either side has finished.
+func relay(address string) {
+	test, err := net.Dial("tcp", address)
+	if err != nil {
+		panic(err)
+	}
+	go func() {
+		_, _ = io.Copy(test, os.Stdin)
+		_ = test.(*net.TCPConn).CloseWrite()
+	}()
+	_, _ = io.Copy(os.Stdout, test)
 }
 
 // logStart adds a line to a file, from which a test counts the starts.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,6 +21,8 @@ const (
 	extraMember = `"x-extra":9007199254740993`
 	// bigTextSize is twice the size of the largest message that the SDK reads.
 	bigTextSize = 32 << 20
+	// burstLength is how many notifications the tool "burst" sends without a pause.
+	burstLength = 300
 	// crashStatus is the exit status of the tool "crash".
 	crashStatus = 3
 )
@@ -54,7 +57,7 @@ func (p *probe) callTool(request gjson.Result) string {
 	case "raw": // An SDK could not decode this result without changing it.
 		return `{"content":[{"type":"hologram","depth":3}],"structuredContent":` + args.Raw + `,` + extraMember + `}`
 	case "big":
-		text = strings.Repeat("x", bigTextSize)
+		text = strings.Repeat("x", cmp.Or(int(args.Get("bytes").Int()), bigTextSize))
 	case "junk": // Some real servers print a banner among their messages.
 		fmt.Println("Listening on stdio...")
 	case "crash":
@@ -67,6 +70,10 @@ func (p *probe) callTool(request gjson.Result) string {
 		text = fmt.Sprint(p.cancelled.Load())
 	case "progress":
 		p.reportProgress(request)
+	case "burst":
+		for range burstLength {
+			p.reportProgress(request)
+		}
 	case "log":
 		p.notify("message", `{"level":"error","data":`+args.Raw+`}`)
 	case "elicit":
