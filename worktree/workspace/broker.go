@@ -6,8 +6,11 @@ import (
 	"os"
 	"slices"
 
+	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
 // ErrNoBroker is a project that turns the gateway on, opened without one.
@@ -56,13 +59,22 @@ func (b *launchBuilder) routeThroughGateway(ctx context.Context) error {
 	if broker == nil {
 		return ErrNoBroker
 	}
-	staysDirect := func(s mcpcfg.Server) bool { return s.Remote() || b.isExempt(s.Name) }
+	var rules drivers.StartRules
+	if starter, ok := b.driver.(drivers.ServerStarter); ok {
+		rules = starter.StartRules(drivers.Request{Dir: b.wt.Path, MainDir: b.mainCheckout(), Env: b.userEnv, Args: b.opts.Args})
+	}
+	settingsEnv := b.usableSettingsEnv(rules.Env)
+	env := b.envOfClient(settingsEnv)
+	var routed []mcpcfg.Server
+	for _, server := range b.chooseRouted(rules, env) {
+		routed = append(routed, withSettingsEnv(server, settingsEnv))
+	}
 	b.launch.registration = &Registration{
 		ID:       b.launch.dir.Mark(),
 		PID:      os.Getpid(), // Until the agent has a process, it lives as long as ours.
 		Dir:      b.wt.Path,
-		Env:      b.launch.Environ(),
-		Servers:  slices.DeleteFunc(slices.Clone(b.servers), staysDirect),
+		Env:      env,
+		Servers:  routed,
 		Snapshot: b.launch.dir.File(policyFile),
 	}
 	route, err := broker.Register(ctx, *b.launch.registration)
@@ -70,15 +82,40 @@ func (b *launchBuilder) routeThroughGateway(ctx context.Context) error {
 		return err
 	}
 	for i, server := range b.servers {
-		if staysDirect(server) {
+		if !slices.Contains(mcpcfg.Names(routed), server.Name) {
 			continue
 		}
-		b.servers[i], err = b.gatewayEntry(server.Name, route)
+		entry, err := b.gatewayEntry(server.Name, route)
 		if err != nil {
 			return err
 		}
+		b.servers[i] = server.Rerouted(entry)
 	}
-	return nil
+	return b.bypassProxy(env, route)
+}
+
+// chooseRouted returns the servers that go through the gateway. Of the others it
+// drops any that the role can only be granted, since nothing would hold it back.
+func (b *launchBuilder) chooseRouted(rules drivers.StartRules, env environ.Env) (routed []mcpcfg.Server) {
+	var kept []mcpcfg.Server
+	for _, server := range b.servers {
+		if server.Remote() || b.isExempt(server.Name) {
+			kept = append(kept, server)
+			continue
+		}
+		expanded, _ := server.Expand(env.Lookup)
+		judged := rules.JudgesItself != nil && (rules.JudgesItself(server) || rules.JudgesItself(expanded))
+		if judged {
+			warn.Addf(&b.launch.Report, "%s stays out of the gateway, because the client's settings allow or deny it by its command or URL", server.Name)
+		} else {
+			routed = append(routed, server)
+		}
+		if !judged || b.access.Server(server.QualifiedName()).Allowed {
+			kept = append(kept, server)
+		}
+	}
+	b.servers = kept
+	return routed
 }
 
 // gatewayEntry returns the entry by which a client reaches one server in the gateway.

@@ -39,6 +39,23 @@ type ServerChooser interface {
 	ChooseServers([]mcpcfg.Server) (named []mcpcfg.Server, takesDefinitions bool)
 }
 
+// ServerStarter is a [Driver] whose client has settings of its own that bear on
+// starting a server. The gateway starts servers in its place, and follows them.
+type ServerStarter interface {
+	// StartRules reads those settings. Of the request, only Dir, MainDir, Env and
+	// Args are set.
+	StartRules(Request) StartRules
+}
+
+// StartRules are what a client does when it starts a local server.
+type StartRules struct {
+	// Env is added to a server's environment, and fills in its references.
+	Env map[string]string
+	// JudgesItself, if set, reports whether the client has to see a server's own
+	// definition to allow or to deny it. Such a server stays out of the gateway.
+	JudgesItself func(mcpcfg.Server) bool
+}
+
 // BuiltIn returns the drivers for Claude Code, Codex, Gemini CLI and opencode.
 func BuiltIn() []Driver {
 	return []Driver{Claude{}, Codex{}, Gemini{}, OpenCode{}}
