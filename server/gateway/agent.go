@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -31,12 +32,18 @@ type agent struct {
 	lifetime context.Context
 	cancel   context.CancelFunc
 
-	// Gateway.mu guards the fields below.
+	// roleAccess is what the role allows before any grant, unless roleErr is set.
+	roleAccess roles.Access
+	roleErr    error
+	// lastRead is replaced whole, so it needs no lock.
+	lastRead atomic.Pointer[reading]
+}
 
-	process proc.ID
-	// recordModified is the time of the agent's file when it was last read. Zero
-	// means that the file must be read again.
-	recordModified time.Time
+// reading is what an agent's file said when it was last read.
+type reading struct {
+	process proc.Watch
+	// modified is the time that the file had. Zero means that it must be read again.
+	modified time.Time
 }
 
 // authenticate returns the agent that a token "ID.SECRET" belongs to, or nil.
@@ -56,23 +63,19 @@ func (g *Gateway) liveAgent(id string) *agent {
 	if !validID(id) {
 		return nil
 	}
-	var process proc.ID
-	var modifiedAtLastRead time.Time
-	g.mu.Lock()
+	g.mu.RLock()
 	a := g.agents[id]
-	if a != nil {
-		process = a.process
-		modifiedAtLastRead = a.recordModified
-	}
-	g.mu.Unlock()
+	g.mu.RUnlock()
 
 	var modified time.Time
 	if info, err := os.Stat(g.registry.file(id)); err == nil {
 		modified = info.ModTime()
 	}
-	unchanged := !modified.IsZero() && modified.Equal(modifiedAtLastRead)
-	if a != nil && unchanged && process.Alive() {
-		return a
+	if a != nil && !modified.IsZero() {
+		last := a.lastRead.Load()
+		if modified.Equal(last.modified) && last.process.Alive() {
+			return a
+		}
 	}
 	if time.Since(modified).Abs() < fileTimeResolution {
 		// Another write could still leave this same time, so it proves nothing.
@@ -98,8 +101,10 @@ func (g *Gateway) reloadAgent(id string, modified time.Time) *agent {
 		a = g.addAgent(rec, policy)
 	}
 	if a != nil {
-		a.process = rec.Process
-		a.recordModified = modified
+		previous := a.lastRead.Swap(&reading{process: rec.Process.Watch(), modified: modified})
+		if previous != nil {
+			previous.process.Close()
+		}
 	}
 	return a
 }
@@ -119,16 +124,16 @@ func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 	// Whether a server is grantable is a matter of the role before any grant.
 	withoutGrants := policy
 	withoutGrants.Grants = ""
-	roleAccess, accessErr := withoutGrants.Access()
+	a.roleAccess, a.roleErr = withoutGrants.Access()
 	project, _ := layout.Find(rec.Dir)
 	projectDir := cmp.Or(project.Common, rec.Dir) // The directory may be in no repository.
 	env := environ.Env(rec.Env)
 	for _, declared := range rec.Servers {
 		expanded, _ := declared.Expand(env.With("workspaceFolder=" + rec.Dir).Lookup)
 		l := newLink(a, expanded, projectDir)
-		l.grantable = accessErr == nil && roleAccess.Server(declared.Name).Grantable
+		l.grantable = a.roleErr == nil && a.roleAccess.Server(declared.Name).Grantable
 		l.slot = g.slotFor(l, env)
-		l.slot.links[l] = true
+		l.slot.addLink(l)
 		a.links[declared.Name] = l
 	}
 	g.agents[a.id] = a
@@ -139,9 +144,12 @@ func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 // sweep stops the servers that this leaves unused. The caller holds Gateway.mu.
 func (g *Gateway) removeAgent(a *agent) {
 	a.cancel()
+	a.lastRead.Load().process.Close()
 	delete(g.agents, a.id)
 	for _, l := range a.links {
-		delete(l.slot.links, l)
+		l.slot.removeLink(l)
+		// A shared server lives on, and may be waiting for this agent's answer.
+		go func() { l.failQuestions("the agent has ended", l.openQuestionIDs()...) }()
 	}
 	// Grants go with the last agent that they were for.
 	grants := a.policy.Grants

@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/coppice/coppice/internal/mcplist"
 	"github.com/coppice/coppice/roles"
 )
 
@@ -20,8 +20,8 @@ const ungrantedCapabilities = `{"prompts":{},"resources":{"subscribe":true},"log
 // client does before its first call is answered here, with no server running.
 func (x *exchange) answer(ctx context.Context) message {
 	p := x.link.permission()
-	if _, isList := itemsKeyByMethod[x.request.method]; isList {
-		return x.list(ctx, p)
+	if list, isList := listFor(x.request.method); isList {
+		return x.list(ctx, list, p)
 	}
 	switch x.request.method {
 	case "initialize":
@@ -31,10 +31,9 @@ func (x *exchange) answer(ctx context.Context) message {
 	case "subscriptions/listen":
 		return x.listen(ctx, p)
 	case "logging/setLevel":
-		x.locked(func() { x.link.logLevel = x.params.text("level") })
-		return x.result(nil)
+		return x.setLogLevel(ctx)
 	case "resources/unsubscribe":
-		x.locked(func() { delete(x.link.subscribed, x.params.text("uri")) })
+		x.link.setSubscribed(x.params.text("uri"), false)
 		return x.result(nil)
 	case "ping":
 		return x.result(nil)
@@ -56,24 +55,34 @@ func (x *exchange) callIfAllowed(ctx context.Context, p permission) message {
 		// so that the server cannot read another.
 		x.params = x.params.with("name", quote(tool))
 	}
-	began := time.Now()
-	a := x.link.agent
-	logAttrs := []any{
-		"agent", a.id,
-		"role", a.policy.Agent.Role,
-		"worktree", a.dir,
-		"server", x.link.server.Name,
-		"method", x.request.method,
-		"tool", tool,
-	}
+	x.usedServer = true
 	decision := p.decide(tool)
-	if !decision.Allowed {
-		x.g.log.Info("denied", append(logAttrs, "reason", decision.Reason)...)
+	// A tool that was granted alone may start a task, whose result is part of that call.
+	isOwnTask := x.isAboutTasks() && x.carriesTasks() && p.allowsAnything()
+	if !decision.Allowed && !isOwnTask {
+		x.log("denied", tool, slog.String("reason", decision.Reason))
 		return x.blocked(tool, decision)
 	}
+	began := time.Now()
 	m := x.callServer(ctx)
-	x.g.log.Info("call", append(logAttrs, "ok", m.failure == "", "took", time.Since(began))...)
+	ok := slog.Bool("ok", m.failure == "")
+	took := slog.Duration("took", time.Since(began))
+	x.afterAnswer = func() { x.log("call", tool, ok, took) }
 	return m
+}
+
+// log records a request, without its arguments.
+func (x *exchange) log(what, tool string, outcome ...slog.Attr) {
+	a := x.link.agent
+	attrs := []slog.Attr{
+		slog.String("agent", a.id),
+		slog.String("role", a.policy.Agent.Role),
+		slog.String("worktree", a.dir),
+		slog.String("server", x.link.server.Name),
+		slog.String("method", x.request.method),
+		slog.String("tool", tool),
+	}
+	x.g.log.LogAttrs(context.Background(), slog.LevelInfo, what, append(attrs, outcome...)...)
 }
 
 // blocked returns the answer to a request that the role denies. A tool call
@@ -99,14 +108,18 @@ func (x *exchange) callServer(ctx context.Context) message {
 	if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
 		return failureFrom(err)
 	}
+	x.link.setSubscribed(x.params.text("uri"), true)
 	return x.result(nil)
 }
 
 // failureFrom turns an error into an answer. A server's own error is passed on
 // as it is.
 func failureFrom(err error) message {
-	if answered, ok := err.(serverError); ok { //nolint:errorlint // A wrapped one explains a failed start, and does not answer this request.
-		return message{failure: answered.raw}
+	if refused, ok := errors.AsType[refusedGreeting](err); ok {
+		return message{failure: refused.Raw}
+	}
+	if refusal, ok := err.(mcplist.Refusal); ok { //nolint:errorlint // A wrapped one explains a failed start, and does not answer this request.
+		return message{failure: refusal.Raw}
 	}
 	return failure(codeInternal, err.Error())
 }
@@ -126,6 +139,15 @@ func (x *exchange) markPrivate(o object) object {
 		return o
 	}
 	return o.with("ttlMs", "0").with("cacheScope", `"private"`)
+}
+
+// withServerInfo names the server in a result for a modern client, which has no
+// session from which to know it. A server's own word stays.
+func (x *exchange) withServerInfo(o object, c *catalogue) object {
+	if !x.modern || o.child("_meta").get(metaServer) != "" {
+		return o
+	}
+	return o.withMeta(func(meta object) object { return meta.with(metaServer, string(c.Info)) })
 }
 
 // initialize opens a session for a legacy client.
@@ -169,18 +191,21 @@ func (x *exchange) describeServer(ctx context.Context, p permission) (greeting o
 			return nil, "", err
 		}
 	}
-	greeting = objectOf("capabilities", capabilitiesThroughGateway(c).String())
+	x.link.setPrompted(time.Now())
+	greeting = objectOf("capabilities", x.capabilitiesOf(c).String())
 	if c.Instructions != "" {
 		greeting = greeting.with("instructions", quote(c.Instructions))
 	}
 	return greeting, string(c.Info), nil
 }
 
-// capabilitiesThroughGateway returns a server's capabilities as its client is
-// to see them. The gateway does not support tasks. Any list can change, whatever
-// the server says, because a grant changes it.
-func capabilitiesThroughGateway(c *catalogue) object {
-	capabilities := parseObject(string(c.Capabilities)).without("tasks")
+// capabilitiesOf returns a server's capabilities as this client is to see them.
+// Any list can change, whatever the server says, because a grant changes it.
+func (x *exchange) capabilitiesOf(c *catalogue) object {
+	capabilities := parseObject(string(c.Capabilities))
+	if !x.carriesTasks() {
+		capabilities = capabilities.without("tasks")
+	}
 	for _, kind := range listKinds {
 		if kind == "tools" || c.has(kind) {
 			changeable := capabilities.child(kind).with("listChanged", "true")
@@ -188,31 +213,4 @@ func capabilitiesThroughGateway(c *catalogue) object {
 		}
 	}
 	return capabilities
-}
-
-// list answers a list request from the catalogue, on one page, with the items
-// that the agent may use.
-func (x *exchange) list(ctx context.Context, p permission) message {
-	key := itemsKeyByMethod[x.request.method]
-	isTools := key == "tools"
-	// Tools can be granted one by one. Prompts and resources need the whole server.
-	mayList := p.allowsWholeServer()
-	if isTools {
-		mayList = p.allowsAnything()
-	}
-	var items []string
-	if mayList {
-		c, err := x.g.catalogueOf(ctx, x.link, x.abilities)
-		if err != nil {
-			return failureFrom(err)
-		}
-		for _, item := range c.Lists[key] {
-			if isTools && !p.decide(gjson.GetBytes(item, "name").Str).Allowed {
-				continue
-			}
-			items = append(items, string(item))
-		}
-	}
-	array := "[" + strings.Join(items, ",") + "]"
-	return x.result(x.markPrivate(objectOf(key, array)))
 }

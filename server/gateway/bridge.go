@@ -1,19 +1,21 @@
 package gateway
 
 import (
-	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
+
+	"github.com/coppice/coppice/internal/pause"
 )
 
 // reconnectDelay is how long the bridge waits before it opens a stream again.
-const reconnectDelay = time.Second
+const reconnectDelay = 250 * time.Millisecond
 
 // stdioBridge carries a stdio client's messages to one server of the gateway,
 // for clients that cannot reach it over HTTP themselves.
@@ -22,17 +24,19 @@ type stdioBridge struct {
 	token     string
 	transport http.Transport
 
-	// mu guards session, and keeps the lines written to out whole. No other
+	// mu guards the fields below, and keeps the lines written to out whole. No other
 	// lock is taken under it.
 	mu  sync.Mutex
 	out io.Writer
 	// session is the id that the gateway gave a legacy client at initialize.
 	session string
+	// cancels end the client's open requests, by their ids.
+	cancels map[string]*context.CancelFunc
 }
 
 // bridge relays between a client's stdio and url, until in ends or ctx is done.
 func bridge(ctx context.Context, url, token string, in io.Reader, out io.Writer) error {
-	b := &stdioBridge{url: url, token: token, out: out}
+	b := &stdioBridge{url: url, token: token, out: out, cancels: map[string]*context.CancelFunc{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A read of stdin cannot be interrupted, so it has a goroutine of its own.
@@ -51,37 +55,82 @@ func bridge(ctx context.Context, url, token string, in io.Reader, out io.Writer)
 func (b *stdioBridge) relayInput(ctx context.Context, in io.Reader) error {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	lines := bufio.NewScanner(in)
-	lines.Buffer(nil, largestMessage)
-	for lines.Scan() {
-		line := bytes.Clone(lines.Bytes())
-		m, ok := parseMessage(line)
-		if !ok {
-			continue
+	lines := newLineReader(in, largestMessage)
+	for {
+		line, tooLong, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
+		if err != nil {
+			return err
+		}
+		line = bytes.Clone(line)
+		m, ok := parseMessage(line)
 		switch {
+		case !ok:
+		case tooLong && m.isRequest():
+			b.print(tooLarge("request").answering(m.id).line())
+		case tooLong:
+			_, _ = b.roundTrip(ctx, http.MethodPost, tooLarge("result").answering(m.id).line())
 		case m.method == "subscriptions/listen":
-			go b.keepOpen(ctx, http.MethodPost, line)
+			listening, done := b.open(ctx, m.id)
+			go func() {
+				defer done()
+				b.keepOpen(listening, http.MethodPost, line)
+			}()
 		case m.method == "initialize":
 			// All that follows needs the session id, so this call is waited for.
-			b.call(ctx, m, line)
+			b.call(ctx, m.id, line)
 			go b.keepOpen(ctx, http.MethodGet, nil)
 		case m.isRequest():
-			calls.Go(func() { b.call(ctx, m, line) })
+			calling, done := b.open(ctx, m.id)
+			calls.Go(func() {
+				defer done()
+				b.call(calling, m.id, line)
+			})
 		default:
+			if m.method == "notifications/cancelled" {
+				b.cancel(parseObject(m.params).get("requestId"))
+			}
 			// This is a notification or an answer, so nobody waits for a reply.
 			_, _ = b.roundTrip(ctx, http.MethodPost, line)
 		}
 	}
-	return lines.Err()
 }
 
-// call relays a request, and makes sure that the client gets some answer to it.
-func (b *stdioBridge) call(ctx context.Context, m message, line []byte) {
+// open returns the context of a request, which ends when the client cancels it,
+// and the function to call once the request is over.
+func (b *stdioBridge) open(ctx context.Context, id string) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.cancels[id] = &cancel
+	return ctx, func() {
+		cancel()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.cancels[id] == &cancel { // The client may have used the id again by now.
+			delete(b.cancels, id)
+		}
+	}
+}
+
+// cancel ends a request. Nothing more is sent for it, either way.
+func (b *stdioBridge) cancel(id string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if cancel := b.cancels[id]; cancel != nil {
+		(*cancel)()
+	}
+}
+
+// call relays a request, and makes sure that the client gets some answer to it
+// unless it has cancelled.
+func (b *stdioBridge) call(ctx context.Context, id string, line []byte) {
 	answered, err := b.roundTrip(ctx, http.MethodPost, line)
-	if !answered {
+	if !answered && ctx.Err() == nil {
 		answer := failure(codeInternal, fmt.Sprint("the gateway did not answer: ", err))
-		b.print(answer.answering(m.id).String())
+		b.print(answer.answering(id).line())
 	}
 }
 
@@ -93,15 +142,15 @@ func (b *stdioBridge) keepOpen(ctx context.Context, method string, body []byte) 
 		if answered {
 			return
 		}
-		time.Sleep(reconnectDelay)
+		_ = pause.For(ctx, reconnectDelay) // The loop sees for itself that ctx has ended.
 	}
 }
 
 // print writes one message to the client.
-func (b *stdioBridge) print(line string) {
+func (b *stdioBridge) print(line []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, _ = io.WriteString(b.out, line+"\n")
+	_, _ = b.out.Write(line)
 }
 
 // roundTrip makes one HTTP request and prints each message of the response. It
@@ -114,23 +163,22 @@ func (b *stdioBridge) roundTrip(ctx context.Context, method string, body []byte)
 	}
 	defer response.Body.Close()
 	// The gateway writes each message on one line, as a body or as an event.
-	lines := bufio.NewScanner(response.Body)
-	lines.Buffer(nil, largestMessage)
-	for lines.Scan() {
-		line := strings.TrimPrefix(lines.Text(), "data: ")
-		m, ok := parseMessage([]byte(line))
-		if !ok {
-			continue
+	// It has kept to the limit already, and what it adds must not break it here.
+	lines := newLineReader(response.Body, math.MaxInt)
+	for {
+		line, _, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			return answered, fmt.Errorf("status %s", response.Status)
 		}
-		b.print(line)
-		if m.method == "" {
-			answered = true
+		if err != nil {
+			return answered, err
+		}
+		m, ok := parseMessage(bytes.TrimPrefix(line, []byte("data: ")))
+		if ok && ctx.Err() == nil {
+			b.print(m.line())
+			answered = answered || m.method == ""
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return answered, err
-	}
-	return answered, fmt.Errorf("status %s", response.Status)
 }
 
 // send makes an HTTP request in the client's session, and remembers a new

@@ -4,19 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/coppice/coppice/internal/mcplist"
 )
 
-const (
-	// callEventBuffer is how many events of a call can wait for its agent.
-	callEventBuffer = 128
-	// abandonedCallMemory is how long a cancelled call is remembered. The server
-	// may go on working at it, and what it then says must not be taken to be
-	// about another agent's call.
-	abandonedCallMemory = time.Minute
-)
+// abandonedCallMemory is how long a cancelled call is remembered. The server
+// may go on working at it, and what it then says must not be taken to be
+// about another agent's call.
+const abandonedCallMemory = time.Minute
 
 // call is a request that the server has not answered.
 type call struct {
@@ -29,9 +26,8 @@ type call struct {
 	// answer has room for the one answer, so delivering it never blocks.
 	answer chan message
 	// events are the server's notifications and requests that belong to this
-	// call. When an agent stops reading they are dropped, and nobody waits. It is
-	// nil for the gateway's own requests.
-	events chan message
+	// call. It is nil for the gateway's own requests.
+	events *mailbox
 	// abandonedAt is when the caller gave up, or zero. process.mu guards it.
 	abandonedAt time.Time
 }
@@ -49,7 +45,7 @@ func (p *process) newCall(l *link) *call {
 		answer: make(chan message, 1),
 	}
 	if l != nil {
-		c.events = make(chan message, callEventBuffer)
+		c.events = newMailbox()
 	}
 	p.calls[c.id] = c
 	return c
@@ -100,64 +96,82 @@ func (p *process) withModernMeta(params object) object {
 		return params
 	}
 	return params.withMeta(func(meta object) object {
-		// A modern agent has sent its own capabilities.
-		capabilities := cmp.Or(meta.get(metaCapabilities), p.clientCapabilities)
+		// A modern agent has sent its own name and capabilities.
+		capabilities := cmp.Or(meta.get(metaCapabilities), p.client.Capabilities)
 		return meta.
 			with(metaVersion, quote(modernVersion)).
-			with(metaClient, gatewayInfo).
+			with(metaClient, cmp.Or(meta.get(metaClient), gatewayInfo)).
 			with(metaCapabilities, capabilities)
 	})
 }
 
-// serverError is a JSON-RPC error that a request was answered with. It keeps
-// the raw JSON, so that the agent can be given the same error.
-type serverError struct {
-	raw string
-}
-
-// Error quotes the start of the JSON, which may be very long.
-func (e serverError) Error() string {
-	return fmt.Sprintf("it answered %.200s", e.raw)
-}
-
-// isServerError tells an answer that is an error from a failure to get one.
-func isServerError(err error) bool {
-	return errors.As(err, &serverError{})
-}
-
 // request makes a request of the gateway's own, and waits for its result.
 func (p *process) request(ctx context.Context, method string, params object) (object, error) {
+	result, err := p.ask(ctx, method, p.withModernMeta(params).String())
+	return parseObject(result), err
+}
+
+// ask is request for params that are complete. A server's error is an [mcplist.Refusal].
+func (p *process) ask(ctx context.Context, method, params string) (string, error) {
 	c := p.newCall(nil)
-	p.send(ctx, message{id: c.id, method: method, params: p.withModernMeta(params).String()})
+	p.send(ctx, message{id: c.id, method: method, params: params})
+	var answer message
 	select {
-	case m := <-c.answer:
-		if m.failure != "" {
-			return nil, serverError{raw: m.failure}
-		}
-		return parseObject(m.result), nil
-	case <-p.lifetime.Done():
-		return nil, errors.New("its process ended")
+	case answer = <-c.answer:
 	case <-ctx.Done():
+	case <-p.lifetime.Done():
+	}
+	if len(c.answer) > 0 {
+		answer = <-c.answer // The server answered before it ended.
+	}
+	switch {
+	case answer.failure != "":
+		return "", mcplist.Refusal{Raw: answer.failure}
+	case answer.result != "":
+		return answer.result, nil
+	case !p.canAnswer():
+		return "", errors.New("its process ended")
+	default:
 		p.abandon(c)
-		return nil, ctx.Err()
+		return "", ctx.Err()
 	}
 }
 
-// markRequested records that the process is being asked for something, and
-// reports whether this is the first time.
-func (p *process) markRequested(what string) (first bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.requested[what] {
-		return false
-	}
-	p.requested[what] = true
-	return true
+// setup is something that a process is asked for only once.
+type setup struct {
+	// done is closed once err is set.
+	done chan struct{}
+	err  error
 }
 
-// unmarkRequested lets a request that failed be made again.
-func (p *process) unmarkRequested(what string) {
+// once runs do, unless it has succeeded for this process under the same name.
+// All who need it wait for the one attempt, which none of them can cancel.
+func (p *process) once(ctx context.Context, what string, do func(context.Context) error) error {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.requested, what)
+	attempt := p.requested[what]
+	if attempt == nil {
+		attempt = &setup{done: make(chan struct{})}
+		p.requested[what] = attempt
+		go p.runSetup(what, attempt, do)
+	}
+	p.mu.Unlock()
+	select {
+	case <-attempt.done:
+		return attempt.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// runSetup forgets an attempt that fails, so that it can be made again.
+func (p *process) runSetup(what string, attempt *setup, do func(context.Context) error) {
+	defer close(attempt.done)
+	ctx, cancel := context.WithTimeout(p.lifetime, startTimeout)
+	defer cancel()
+	attempt.err = do(ctx)
+	if attempt.err != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.requested, what)
+	}
 }

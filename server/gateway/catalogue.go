@@ -5,12 +5,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
+	"time"
 
 	"github.com/coppice/coppice/internal/jsonc"
-	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/internal/mcplist"
 )
 
 // catalogue is all that a client asks a server before its first call. It is
@@ -19,15 +21,46 @@ type catalogue struct {
 	Capabilities json.RawMessage `json:"capabilities"`
 	Info         json.RawMessage `json:"serverInfo"`
 	Instructions string          `json:"instructions,omitempty"`
-	// Lists are by the keys in itemsKeyByMethod.
-	Lists map[string][]json.RawMessage `json:"lists"`
-}
+	// Lists and Refusals are by [mcplist.List.Key]. A refusal is the error with
+	// which the server says that it has no such list.
+	Lists    map[string][]json.RawMessage `json:"lists"`
+	Refusals map[string]json.RawMessage   `json:"refusals,omitempty"`
 
-var catalogueFormat = state.Format[catalogue]{Version: 1}
+	// learned is when the server was asked. It is zero for a catalogue from disk.
+	learned time.Time
+}
 
 // has reports whether the server declares a capability.
 func (c *catalogue) has(capability string) bool {
 	return parseObject(string(c.Capabilities)).get(capability) != ""
+}
+
+// with returns a copy in which one list has these items, or this refusal.
+func (c *catalogue) with(list mcplist.List, items []json.RawMessage, refusal json.RawMessage) *catalogue {
+	changed := *c
+	changed.Lists = map[string][]json.RawMessage{}
+	changed.Refusals = map[string]json.RawMessage{}
+	maps.Copy(changed.Lists, c.Lists)
+	maps.Copy(changed.Refusals, c.Refusals)
+	changed.Lists[list.Key] = items
+	delete(changed.Refusals, list.Key)
+	if refusal != nil {
+		changed.Refusals[list.Key] = refusal
+	}
+	return &changed
+}
+
+func (c *catalogue) equal(other *catalogue) bool {
+	return other != nil && bytes.Equal(jsonc.Marshal(c), jsonc.Marshal(other))
+}
+
+// isEmpty reports whether the server lacks what it is there for, as many do
+// before a login. No call would then start it, and so correct the catalogue.
+func (c *catalogue) isEmpty() bool {
+	if c.has("tools") {
+		return len(c.Lists[mcplist.Tools.Key]) == 0
+	}
+	return !slices.ContainsFunc(mcplist.All, func(list mcplist.List) bool { return len(c.Lists[list.Key]) > 0 })
 }
 
 // catalogueKeys returns the two keys under which a link's catalogue may be
@@ -75,87 +108,57 @@ func (g *Gateway) buildCatalogue(l *link, client abilities) error {
 	if err != nil {
 		return err
 	}
-	g.resetBackOff(l.slot)
+	l.slot.resetBackOff()
 	p.stop()
 	return nil
 }
 
 // knownCatalogue returns a link's catalogue without starting anything, or nil.
 // A running process is the best source, then the worktree's stored catalogue,
-// and then the project's.
+// and then the project's. An empty one holds only for the agents of its time.
 func (g *Gateway) knownCatalogue(l *link, client abilities) *catalogue {
-	if p := g.runningProcess(l.slot); p != nil {
+	if p := l.slot.running(); p != nil {
 		return p.catalogue()
 	}
 	worktreeKey, projectKey := l.catalogueKeys(client)
 	for _, key := range []string{worktreeKey, projectKey} {
-		if c := g.storedCatalogue(key); c != nil {
-			g.mu.Lock()
-			l.catalogueKey = key
-			g.mu.Unlock()
-			return c
+		c := g.catalogues.get(key)
+		if c == nil {
+			continue
 		}
-	}
-	return nil
-}
-
-// storedCatalogue returns a catalogue from memory or from disk, or nil.
-func (g *Gateway) storedCatalogue(key string) *catalogue {
-	g.mu.Lock()
-	c := g.catalogues[key]
-	g.mu.Unlock()
-	if c != nil {
+		if c.isEmpty() && c.learned.Before(l.created) {
+			return nil
+		}
+		l.setCatalogueKey(key)
 		return c
 	}
-	read, err := catalogueFormat.Read(g.registry.path("catalogue", key+".json"))
-	if err != nil {
-		return nil
-	}
-	// The file is indented, and a message must be one line.
-	read.Capabilities = compact(read.Capabilities)
-	read.Info = compact(read.Info)
-	for _, items := range read.Lists {
-		for i := range items {
-			items[i] = compact(items[i])
-		}
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	// A catalogue that was stored during the read is newer, so it stays.
-	if g.catalogues[key] == nil {
-		g.catalogues[key] = &read
-	}
-	return g.catalogues[key]
+	return nil
 }
 
 // updateCatalogue stores what a server said at its start, and tells the agents
 // that were given something else.
 func (g *Gateway) updateCatalogue(l *link, client abilities, c *catalogue) {
-	text := jsonc.Marshal(c)
 	worktreeKey, projectKey := l.catalogueKeys(client)
 	key := projectKey
 	// Lists that name a worktree are that worktree's own. A worktree that has its
 	// own catalogue keeps it, since that is the one which is looked up first.
-	if mentionsDir(text, l.agent.dir) || g.storedCatalogue(worktreeKey) != nil {
+	if mentionsDir(jsonc.Marshal(c), l.agent.dir) || g.catalogues.get(worktreeKey) != nil {
 		key = worktreeKey
 	}
-	previous := g.storedCatalogue(key)
-	if previous != nil && bytes.Equal(jsonc.Marshal(previous), text) {
-		return
+	// The link that started the server may have been served from another key.
+	if served := l.servedCatalogueKey(); served != "" && served != key && !c.equal(g.catalogues.get(served)) {
+		defer l.announceListChanges(listKinds...)
 	}
-	if err := g.saveCatalogue(key, c); err != nil {
+	changed, err := g.catalogues.put(key, c)
+	if err != nil {
 		g.log.Warn("the catalogue was not saved", "server", l.server.Name, "error", err)
 	}
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.catalogues[key] = c
-	for _, a := range g.agents {
+	if !changed {
+		return
+	}
+	for _, a := range g.allAgents() {
 		for _, other := range a.links {
-			servedFromKey := other.catalogueKey == key
-			// The link that started the server may have been served from its other key.
-			starterWasServed := other == l && l.catalogueKey != ""
-			if servedFromKey || starterWasServed {
+			if other.servedCatalogueKey() == key {
 				other.announceListChanges(listKinds...)
 			}
 		}
@@ -166,15 +169,4 @@ func (g *Gateway) updateCatalogue(l *link, client abilities, c *catalogue) {
 func mentionsDir(text []byte, dir string) bool {
 	escaped := (&url.URL{Path: dir}).EscapedPath()
 	return bytes.Contains(text, []byte(dir)) || bytes.Contains(text, []byte(escaped))
-}
-
-// saveCatalogue writes a catalogue to disk. It leaves alone a file that a newer
-// version of Coppice wrote.
-func (g *Gateway) saveCatalogue(key string, c *catalogue) error {
-	file := g.registry.path("catalogue", key+".json")
-	_, err := catalogueFormat.Read(file)
-	if errors.Is(err, state.ErrNewer) {
-		return nil
-	}
-	return catalogueFormat.Write(file, *c)
 }

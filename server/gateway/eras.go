@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/mcplist"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -30,15 +34,32 @@ func (x *exchange) translateResult(p *process, m message) message {
 		if x.request.method == "resources/read" {
 			result = x.markPrivate(result)
 		}
+		if !p.modern.Load() {
+			result = x.withServerInfo(result, p.catalogue())
+		}
 		resultType := cmp.Or(result.get("resultType"), `"complete"`)
 		return message{result: result.with("resultType", resultType).String()}
 	case p.modern.Load():
 		result := parseObject(m.result).without("resultType", "ttlMs", "cacheScope")
 		result = result.withMeta(func(meta object) object { return meta.without(metaServer) })
-		return message{result: result.String()}
+		return message{result: withObjectOutput(result).String()}
 	default:
 		return m
 	}
+}
+
+// withObjectOutput removes structured output that is not an object, for which a
+// legacy client would refuse the whole result. If that was all that the result
+// had, it becomes its text.
+func withObjectOutput(result object) object {
+	output := result.get("structuredContent")
+	if output == "" || strings.HasPrefix(output, "{") {
+		return result
+	}
+	if !gjson.Get(result.get("content"), "0").Exists() {
+		result = result.with("content", `[{"type":"text","text":`+quote(output)+"}]")
+	}
+	return result.without("structuredContent")
 }
 
 // parkedCall is a call whose legacy server has asked a modern agent a question.
@@ -59,24 +80,24 @@ func (x *exchange) park(r relayedCall, question message) message {
 	requestState := parkedPrefix + state.NewID()
 	waiting, cancel := context.WithTimeout(x.link.agent.lifetime, parkedTimeout)
 	giveUp := func() {
-		x.locked(func() { delete(x.link.parked, requestState) })
-		r.process.sendWithoutWaiting(failure(codeInternal, "the agent did not answer").answering(question.id))
-		r.process.abandon(r.call)
+		x.link.takeParked(requestState)
+		x.link.failQuestions("the agent did not answer", question.id)
+		r.giveUp()
 		r.release()
 	}
-	// Under the lock, giveUp cannot delete the entry before it has been added.
-	x.locked(func() {
-		preventGiveUp := context.AfterFunc(waiting, giveUp)
-		x.link.parked[requestState] = &parkedCall{
-			relayedCall: r,
-			question:    question,
-			stopTimeout: func() bool {
-				inTime := preventGiveUp()
-				cancel()
-				return inTime
-			},
-		}
-	})
+	// Under the lock, giveUp cannot take the entry before it has been added.
+	x.link.mu.Lock()
+	preventGiveUp := context.AfterFunc(waiting, giveUp)
+	x.link.parked[requestState] = &parkedCall{
+		relayedCall: r,
+		question:    question,
+		stopTimeout: func() bool {
+			inTime := preventGiveUp()
+			cancel()
+			return inTime
+		},
+	}
+	x.link.mu.Unlock()
 	request := objectOf("method", quote(question.method)).with("params", cmp.Or(question.params, "{}"))
 	result := objectOf("resultType", `"input_required"`).
 		with("requestState", quote(requestState)).
@@ -84,15 +105,19 @@ func (x *exchange) park(r relayedCall, question message) message {
 	return message{result: result.String()}
 }
 
+// takeParked removes a parked call from the link, and returns it or nil.
+func (l *link) takeParked(requestState string) *parkedCall {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	parked := l.parked[requestState]
+	delete(l.parked, requestState)
+	return parked
+}
+
 // resume finds the parked call that the request names, and gives its server the
 // agent's answer. It reports false if there is no such call.
 func (x *exchange) resume() (relayedCall, bool) {
-	requestState := x.params.text("requestState")
-	var parked *parkedCall
-	x.locked(func() {
-		parked = x.link.parked[requestState]
-		delete(x.link.parked, requestState)
-	})
+	parked := x.link.takeParked(x.params.text("requestState"))
 	if parked == nil {
 		return relayedCall{}, false
 	}
@@ -104,7 +129,7 @@ func (x *exchange) resume() (relayedCall, bool) {
 	if answer.result == "" {
 		answer = failure(codeInternal, "the agent gave no answer")
 	}
-	parked.process.sendWithoutWaiting(answer.answering(parked.question.id))
+	x.link.answerQuestion(parked.question.id, answer)
 	return parked.relayedCall, true
 }
 
@@ -143,18 +168,23 @@ func (x *exchange) inputFor(ctx context.Context, p *process, question message) (
 	switch {
 	case question.method == "roots/list":
 		answers <- message{result: p.slot.rootsResult()}
-	case x.abilities.canAnswer(question.method):
-		id := x.askAgent(question, func(answer message) { answers <- answer })
-		defer x.failUnanswered(id)
+	case x.abilities.canAnswer(question.method, false):
+		question.id = quote(state.NewID())
+		// The question is written here, so its mailbox is never read.
+		x.link.ask(question, newMailbox(), func(answer message) { answers <- answer })
+		defer x.link.takeQuestion(question.id)
+		x.emit(question)
 	default:
 		return "", fmt.Errorf("the agent's client does not answer %s", question.method)
 	}
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()
+	case <-x.connection.Done():
+		return "", errHungUp
 	case answer := <-answers:
 		if answer.failure != "" {
-			return "", serverError{raw: answer.failure}
+			return "", mcplist.Refusal{Raw: answer.failure}
 		}
 		return answer.result, nil
 	}

@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
 
-	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/roles"
 )
 
 // exchange is one HTTP request from an agent, and its response. Only the
@@ -18,119 +18,128 @@ type exchange struct {
 	w    http.ResponseWriter
 	// cancel ends the request.
 	cancel context.CancelFunc
+	// connection ends when the client hangs up.
+	connection context.Context
 	// session is the id that a legacy client sent, or "".
 	session   string
 	abilities abilities
 
-	// request is the body of a POST, and params is its parsed params.
+	// request is the body of a POST, and params and meta are parsed parts of it.
 	request message
 	params  object
+	meta    object
 	// modern is set if the request is of the modern era.
 	modern bool
 	// streaming is set once the response has become an event stream.
 	streaming bool
-}
-
-// locked calls do under Gateway.mu.
-func (x *exchange) locked(do func()) {
-	x.g.mu.Lock()
-	defer x.g.mu.Unlock()
-	do()
+	// usedServer is set if the request was a call, and not part of connecting.
+	usedServer bool
+	// afterAnswer, if set, is work that the client need not wait for.
+	afterAnswer func()
 }
 
 // servePost reads the one message in a POST, and answers it if it is a request.
 func (x *exchange) servePost(ctx context.Context, r *http.Request) {
-	const mebibyte = 1 << 20
 	body, err := io.ReadAll(http.MaxBytesReader(x.w, r.Body, largestMessage))
-	if err != nil {
-		http.Error(x.w, fmt.Sprintf("a message may have %d MiB", largestMessage/mebibyte), http.StatusRequestEntityTooLarge)
+	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
+		x.finish(http.StatusRequestEntityTooLarge, tooLarge("request").answering("null"))
 		return
 	}
 	m, ok := parseMessage(body)
-	if !ok {
+	if !ok || err != nil {
 		x.finish(http.StatusBadRequest, failure(codeParse, "the body must be one JSON-RPC message").answering("null"))
 		return
 	}
 	x.request = m
 	x.params = parseObject(m.params)
+	x.meta = x.params.child("_meta")
 	if !m.isRequest() {
 		x.acceptWithoutReply()
 		return
 	}
 
-	meta := x.params.child("_meta")
-	version := meta.text(metaVersion)
-	if version > modernVersion {
-		x.finish(http.StatusBadRequest, unsupportedVersion(version).answering(m.id))
+	version := x.meta.text(metaVersion)
+	if refusal, ok := x.checkHeaders(r.Header, version); !ok {
+		x.finish(http.StatusBadRequest, refusal.answering(m.id))
 		return
 	}
 	if version == modernVersion {
 		x.modern = true
-		x.abilities = parseAbilities(meta.child(metaCapabilities))
+		x.abilities = parseAbilities(x.meta.child(metaCapabilities))
+		// A modern client cancels by hanging up. A legacy one has to say so.
+		stopWatching := context.AfterFunc(x.connection, x.cancel)
+		defer stopWatching()
 	}
 
-	// A cancellation arrives in a POST of its own, and finds the request here.
-	key := x.session + m.id
-	x.locked(func() { x.link.cancels[key] = x.cancel })
-	defer x.locked(func() { delete(x.link.cancels, key) })
-	answer := x.answer(ctx)
-	x.finish(http.StatusOK, answer.answering(m.id))
+	answer := cancelledAnswer()
+	if x.link.openRequest(x) {
+		defer x.link.closeRequest(x)
+		answer = x.answer(ctx)
+	}
+	x.finish(x.statusOf(answer), answer.answering(m.id))
+	if x.afterAnswer != nil {
+		x.afterAnswer()
+	}
 }
 
-// supportedVersions returns a JSON array of the versions that the gateway
-// speaks, newest first.
-func supportedVersions() string {
-	versions := append([]string{modernVersion}, legacyVersions...)
-	return string(jsonc.Marshal(versions))
-}
-
-// unsupportedVersion returns the error that tells a client which versions it
-// can fall back to.
-func unsupportedVersion(requested string) message {
-	m := failure(codeBadVersion, "unsupported protocol version")
-	data := objectOf("supported", supportedVersions()).with("requested", quote(requested))
-	m.failure = parseObject(m.failure).with("data", data.String()).String()
-	return m
+// cancelledAnswer ends the POST of a request that its client has given up.
+func cancelledAnswer() message {
+	return failure(codeInternal, "the call was cancelled")
 }
 
 // acceptWithoutReply takes the answer to a server's question, or a notification.
-// A cancellation is the only notification that has any effect.
 func (x *exchange) acceptWithoutReply() {
-	x.locked(func() {
-		wasAnswer := x.link.answerQuestion(x.request.id, x.request)
-		if wasAnswer || x.request.method != "notifications/cancelled" {
-			return
-		}
-		key := x.session + x.params.get("requestId")
-		if cancel := x.link.cancels[key]; cancel != nil {
-			cancel()
-		}
-	})
+	switch x.request.method {
+	case "":
+		x.link.answerQuestion(x.request.id, x.request)
+	case "notifications/cancelled":
+		x.link.cancelRequest(requestKey{session: x.session, id: x.params.get("requestId")})
+	case "notifications/initialized", "notifications/roots/list_changed":
+		// The gateway greets the server and gives it its root itself.
+	default:
+		x.notifyOwnServer()
+	}
+	x.closeConnectionAfterwards()
 	x.w.WriteHeader(http.StatusAccepted)
+}
+
+// notifyOwnServer passes a notification to a server that runs for this agent
+// alone. A shared one could not tell whose it is.
+func (x *exchange) notifyOwnServer() {
+	p := x.link.slot.running()
+	// Some servers carry out a call that has no id, and it would have skipped the role's tool list.
+	isNotification := isNotificationMethod(x.request.method)
+	if p != nil && isNotification && p.slot.scope == roles.ScopeSession && x.link.permission().allowsWholeServer() {
+		p.sendWithoutWaiting(x.request)
+	}
+}
+
+// closeConnectionAfterwards is for the requests with which a client connects. It
+// may then be idle for hours, and each connection that it keeps costs a
+// goroutine and its buffers.
+func (x *exchange) closeConnectionAfterwards() {
+	x.w.Header().Set("Connection", "close")
 }
 
 // emit sends a message to the client at once, as an event.
 func (x *exchange) emit(m message) {
-	x.writeToStream("event: message\ndata: " + m.String() + "\n\n")
+	x.writeToStream(m.event())
 }
 
 // emitKeepAlive sends a comment, which clients ignore.
 func (x *exchange) emitKeepAlive() {
-	x.writeToStream(": ok\n\n")
+	x.writeToStream([]byte(keepAliveComment))
 }
 
 // writeToStream makes the response an event stream, if it is not one yet, and
-// sends text on it. If the client has gone, it cancels the request.
-func (x *exchange) writeToStream(text string) {
+// sends data on it. A write that fails ends x.connection.
+func (x *exchange) writeToStream(data []byte) {
 	if !x.streaming {
 		x.streaming = true
-		x.w.Header().Set("Content-Type", "text/event-stream")
-		x.w.Header().Set("Cache-Control", "no-cache")
+		markAsStream(x.w.Header())
 	}
-	_, _ = io.WriteString(x.w, text)
-	if err := http.NewResponseController(x.w).Flush(); err != nil {
-		x.cancel()
-	}
+	_, _ = x.w.Write(data)
+	_ = http.NewResponseController(x.w).Flush()
 }
 
 // finish sends the answer. If no event came before, it sends plain JSON, which
@@ -142,9 +151,13 @@ func (x *exchange) finish(status int, m message) {
 		}
 		return
 	}
-	text := m.String()
+	if !x.usedServer {
+		x.closeConnectionAfterwards()
+	}
+	data := m.framed("", "")
 	x.w.Header().Set("Content-Type", "application/json")
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(data)))
 	x.w.WriteHeader(status)
-	_, _ = io.WriteString(x.w, text)
+	_, _ = x.w.Write(data)
+	_ = http.NewResponseController(x.w).Flush()
 }

@@ -32,14 +32,23 @@ package gateway
 // exchange.answer, and on to exchange.relay if it needs the server. What the
 // server writes comes back through process.read.
 //
-// Locks are taken in this order: slot.starting, process.listsMu, Gateway.mu,
-// reaper.mu. process.mu may be taken under the first two, and is never held
-// together with the last two.
+// State is locked where it lives. Gateway.mu guards only which agents and slots
+// there are. slot.mu guards a process's starts and users, process.mu its open
+// calls, and link.mu all that is one agent's own. The order is:
+//
+//	process.listsMu, then process.mu
+//	Gateway.mu, then slot.mu
+//	link.mu, then mailbox.mu
+//
+// Locks from different lines are never held together, and every other lock has
+// none taken under it. Only process.listsMu is held while waiting for a server,
+// and none while waiting for an agent.
 
 import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -96,6 +105,8 @@ type Gateway struct {
 	url         string
 	registry    registry
 	idleTimeout time.Duration
+	// outputLimit is largestMessage, for what servers write. Only tests lower it.
+	outputLimit int
 	// baseEnv is the environment of servers that agents share.
 	baseEnv environ.Env
 	log     *slog.Logger
@@ -105,16 +116,14 @@ type Gateway struct {
 	cancel   context.CancelFunc
 	// background counts the goroutines that Close waits for.
 	background sync.WaitGroup
+	catalogues catalogueStore
 	// cataloguing lets agents that need the same catalogue share one start.
 	cataloguing singleflight.Group
 
-	// mu guards these maps, and the fields of agent, link and slot that say so.
-	// It may be taken under slot.starting and process.listsMu. Only reaper.mu
-	// is taken under it.
-	mu         sync.Mutex
-	agents     map[string]*agent     // by id
-	slots      map[string]*slot      // by the key that slotFor makes
-	catalogues map[string]*catalogue // by a key from link.catalogueKeys
+	// mu guards these maps. Only slot.mu is taken under it.
+	mu     sync.RWMutex
+	agents map[string]*agent // by id
+	slots  map[string]*slot  // by the key that slotFor makes
 }
 
 // New returns a gateway that agents reach at url, which must be on loopback.
@@ -127,12 +136,14 @@ func New(url string, opts *Options) *Gateway {
 		url:         strings.TrimSuffix(url, "/"),
 		registry:    registry(cmp.Or(opts.Dir, defaultDir)),
 		idleTimeout: cmp.Or(opts.IdleTimeout, defaultIdleTimeout),
+		outputLimit: largestMessage,
 		baseEnv:     baseEnv(env),
 		log:         cmp.Or(opts.Logger, slog.Default()),
 		agents:      map[string]*agent{},
 		slots:       map[string]*slot{},
-		catalogues:  map[string]*catalogue{},
 	}
+	g.catalogues.dir = g.registry.path("catalogue")
+	g.catalogues.byKey = map[string]*catalogue{}
 	g.lifetime, g.cancel = context.WithCancel(context.Background())
 	g.background.Go(g.watch)
 	return g
@@ -154,12 +165,37 @@ func (g *Gateway) Release(_ context.Context, id string) error {
 // Close ends every server and stream. Agents stay registered, for the next
 // gateway at the same address.
 func (g *Gateway) Close() {
-	// A process starts under the lock, so it is either counted in background
-	// by now or finds that the gateway has closed.
+	// Under the lock, a process is either counted in background by now, or will
+	// find that the gateway has closed.
 	g.mu.Lock()
 	g.cancel()
 	g.mu.Unlock()
 	g.background.Wait()
+}
+
+// countInBackground has Close wait for one background.Done, and fails if the
+// gateway has closed.
+func (g *Gateway) countInBackground() error {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if err := g.lifetime.Err(); err != nil {
+		return err
+	}
+	g.background.Add(1)
+	return nil
+}
+
+// allAgents and allSlots return copies, which the caller can use without the lock.
+func (g *Gateway) allAgents() []*agent {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return slices.Collect(maps.Values(g.agents))
+}
+
+func (g *Gateway) allSlots() []*slot {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return slices.Collect(maps.Values(g.slots))
 }
 
 // Status is what a gateway is doing.
@@ -190,11 +226,9 @@ func (g *Gateway) Status() Status {
 		Agents:  len(g.registry.ids()),
 		Servers: []ServerStatus{}, // [] in JSON, not null
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, s := range g.slots {
+	for _, s := range g.allSlots() {
 		if p := s.running(); p != nil {
-			status.Servers = append(status.Servers, ServerStatus{Name: s.name, Scope: s.scope, PID: p.pid, Calls: s.calls})
+			status.Servers = append(status.Servers, ServerStatus{Name: s.name, Scope: s.scope, PID: p.pid, Calls: s.callsInFlight()})
 		}
 	}
 	slices.SortFunc(status.Servers, byNameThenPID)

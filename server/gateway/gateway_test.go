@@ -15,6 +15,7 @@ import (
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/server/gateway"
 )
 
 func TestAServerIsCataloguedOnceAndStartsAtItsFirstCall(t *testing.T) {
@@ -159,5 +160,7 @@ func TestAServerThatCannotStartSaysWhyAndBacksOff(t *testing.T) {
 	f.server = mcpcfg.Server{Name: "s", Command: "sh", Args: []string{"-c", "echo no licence >&2"}}
 	a := f.agent("a", "w")
 	Contains(t, a.raw(callOf("x", "{}")), "s did not start", "no licence")
+	Contains(t, a.raw(callOf("x", "{}")), "s did not start")
+	f.broker.(*gateway.Gateway).CountFailedStarts(3)
 	Eventually(t, "calls are refused without a start", func() bool { return strings.Contains(a.raw(callOf("x", "{}")), "keeps failing") })
 }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/coppice/coppice/internal/mcplist"
 )
 
 const (
@@ -21,43 +24,37 @@ const (
 
 // handshake readies a new process for calls: it finds out the server's era, and
 // fetches its lists. capabilities is the JSON that says what its client can do.
-func (p *process) handshake(ctx context.Context, capabilities string) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+func (p *process) handshake(capabilities string) error {
+	ctx, cancel := context.WithTimeout(p.lifetime, startTimeout)
 	defer cancel()
-	// If the server announces a change meanwhile, the refresh waits for the first lists.
-	p.listsMu.Lock()
-	defer p.listsMu.Unlock()
-	p.clientCapabilities = capabilities
-	greeting, err := p.negotiateEra(ctx)
+	p.client = mcplist.Client{Ask: p.ask, Info: gatewayInfo, Capabilities: capabilities}
+	greeting, err := p.client.Greet(ctx)
+	if refusal, isRefusal := errors.AsType[mcplist.Refusal](err); isRefusal {
+		return refusedGreeting{Refusal: refusal}
+	}
 	if err != nil {
 		return err
 	}
+	p.modern.Store(p.client.IsModern)
 	if p.modern.Load() {
 		p.listenToListChanges()
 	} else {
 		p.send(ctx, message{method: "notifications/initialized"})
 	}
-	c, err := p.fetchLists(ctx, catalogueFromGreeting(greeting), listKinds...)
-	if err != nil {
-		return err
+	p.lists.Store(catalogueFromGreeting(parseObject(greeting)))
+	for _, list := range mcplist.All {
+		// A server may refuse any list but that of its tools.
+		err := p.refresh(list)
+		if err != nil && (list == mcplist.Tools || !mcplist.IsRefusal(err)) {
+			return err
+		}
 	}
-	p.lists.Store(c)
 	return p.letRootsSettle(ctx)
 }
 
-// negotiateEra sets p.modern, and returns what the server says about itself. It
-// tries the legacy era first, because a server of either era answers initialize
-// at once, whereas a legacy one may meet server/discover with silence.
-func (p *process) negotiateEra(ctx context.Context) (greeting object, err error) {
-	params := objectOf("protocolVersion", quote(legacyVersions[0])).
-		with("capabilities", p.clientCapabilities).
-		with("clientInfo", gatewayInfo)
-	greeting, err = p.request(ctx, "initialize", params)
-	if isServerError(err) || greeting.text("protocolVersion") >= modernVersion {
-		p.modern.Store(true)
-		return p.request(ctx, "server/discover", nil)
-	}
-	return greeting, err
+// refusedGreeting is a server's own reason for not serving, such as a missing key.
+type refusedGreeting struct {
+	mcplist.Refusal
 }
 
 // listenToListChanges asks a modern server for the notifications that a legacy
@@ -78,13 +75,14 @@ func catalogueFromGreeting(greeting object) *catalogue {
 		Capabilities: objectOrDefault(greeting.get("capabilities"), "{}"),
 		Info:         objectOrDefault(info, gatewayInfo),
 		Instructions: greeting.text("instructions"),
+		learned:      time.Now(),
 	}
 }
 
 // objectOrDefault returns raw if it is a JSON object, and otherwise fallback.
 func objectOrDefault(raw, fallback string) json.RawMessage {
 	if gjson.Parse(raw).IsObject() {
-		return json.RawMessage(raw)
+		return compact(json.RawMessage(raw))
 	}
 	return json.RawMessage(fallback)
 }
@@ -101,7 +99,7 @@ func (p *process) letRootsSettle(ctx context.Context) error {
 		time.Sleep(rootsSettlePause)
 		// Any answer will do, also an error from a server that has no ping.
 		_, err := p.request(ctx, "ping", nil)
-		if err != nil && !isServerError(err) {
+		if err != nil && !mcplist.IsRefusal(err) {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -10,8 +9,6 @@ import (
 	"path"
 	"strings"
 	"time"
-
-	"github.com/coppice/coppice/internal/state"
 )
 
 const (
@@ -32,22 +29,23 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if l == nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(r.Context())
+	// A request outlives its connection, unless the protocol says otherwise.
+	ctx, cancel := context.WithCancel(l.agent.lifetime)
 	defer cancel()
 	stopWatchingAgent := context.AfterFunc(l.agent.lifetime, func() {
-		cancel()
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(lastWriteTimeout))
 	})
 	defer stopWatchingAgent()
 
 	session := r.Header.Get(sessionHeader)
 	x := &exchange{
-		g:         g,
-		link:      l,
-		w:         w,
-		cancel:    cancel,
-		session:   session,
-		abilities: sessionAbilities(session),
+		g:          g,
+		link:       l,
+		w:          w,
+		cancel:     cancel,
+		connection: r.Context(),
+		session:    session,
+		abilities:  sessionAbilities(session),
 	}
 	switch r.Method {
 	case http.MethodPost:
@@ -55,7 +53,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case http.MethodGet:
 		x.serveStream(ctx, &stream{abilities: x.abilities, kinds: listKinds})
 	case http.MethodDelete:
-		// The gateway keeps nothing for a session, so there is nothing to delete.
+		l.endSession(session)
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		http.Error(w, "use POST or GET", http.StatusMethodNotAllowed)
@@ -110,20 +108,4 @@ func isLoopback(hostPort string) bool {
 // bearer returns the request's token.
 func bearer(r *http.Request) string {
 	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-}
-
-// newSession returns a session id for a legacy client. All that the session has
-// to remember is in the id itself, so that it outlives the gateway.
-func newSession(client abilities) string {
-	return fmt.Sprintf("%t-%t-%t-%s", client.elicitation, client.urlElicitation, client.sampling, state.NewID())
-}
-
-// sessionAbilities reads back what newSession put in an id. A client that sends
-// no id has no abilities.
-func sessionAbilities(session string) abilities {
-	parts := strings.Split(session, "-")
-	isSet := func(i int) bool {
-		return i < len(parts) && parts[i] == "true"
-	}
-	return abilities{elicitation: isSet(0), urlElicitation: isSet(1), sampling: isSet(2)}
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"slices"
+	"strings"
 )
 
 // methodLog is the notification that carries one of a server's log lines.
@@ -15,11 +16,25 @@ var logLevels = []string{"debug", "info", "notice", "warning", "error", "critica
 // said. A modern client sends it with each request, and a legacy one sets it once.
 func (x *exchange) logLevel() string {
 	if x.modern {
-		return x.params.child("_meta").text(metaLogLevel)
+		return x.meta.text(metaLogLevel)
 	}
-	var level string
-	x.locked(func() { level = x.link.logLevel })
-	return level
+	return x.link.currentLogLevel()
+}
+
+// setLogLevel answers logging/setLevel. It starts no server.
+func (x *exchange) setLogLevel(ctx context.Context) message {
+	level := x.params.text("level")
+	if !slices.Contains(logLevels, level) {
+		return failure(codeInvalidParams, "the level must be one of "+strings.Join(logLevels, ", "))
+	}
+	x.link.setLogLevel(level)
+	if p := x.link.slot.running(); p != nil {
+		// The server may be busy with another agent's call.
+		ctx, cancel := context.WithTimeout(ctx, listPatience)
+		defer cancel()
+		p.turnOnLogs(ctx)
+	}
+	return x.result(nil)
 }
 
 // turnOnLogs asks a legacy server for all its log lines. Agents that share it
@@ -29,10 +44,11 @@ func (p *process) turnOnLogs(ctx context.Context) {
 	if p.modern.Load() || !p.catalogue().has("logging") {
 		return
 	}
-	if p.markRequested("logs") {
-		// A call does not fail for the sake of its logs.
+	// A call does not fail for the sake of its logs, and a refusal is final.
+	_ = p.once(ctx, "logs", func(ctx context.Context) error {
 		_, _ = p.request(ctx, "logging/setLevel", objectOf("level", `"debug"`))
-	}
+		return nil
+	})
 }
 
 // passesLogLevel reports whether m may go to an agent that wants log lines from

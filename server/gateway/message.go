@@ -1,17 +1,20 @@
 package gateway
 
 import (
+	"bytes"
 	"encoding/json"
 	"strconv"
 	"strings"
+
+	"github.com/coppice/coppice/internal/mcplist"
 )
 
 // modernVersion is the first version of the protocol's modern era. Versions
 // are dates, so they can be compared as strings.
-const modernVersion = "2026-07-28"
+const modernVersion = mcplist.Modern
 
 // legacyVersions are the versions of the legacy era, newest first.
-var legacyVersions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
+var legacyVersions = []string{mcplist.Legacy, "2025-06-18", "2025-03-26", "2024-11-05"}
 
 // largestMessage leaves room for a 32 MiB result that is also given as text.
 const largestMessage = 128 << 20
@@ -31,14 +34,17 @@ const (
 	metaSubscription = metaPrefix + "subscriptionId"
 )
 
-// These are the error codes of JSON-RPC, and MCP's for an unsupported version.
+// These are the error codes of JSON-RPC, and then those that MCP adds.
 const (
 	codeParse          = -32700
 	codeInvalidRequest = -32600
 	codeNoMethod       = -32601
 	codeInvalidParams  = -32602
 	codeInternal       = -32603
-	codeBadVersion     = -32022
+
+	codeHeaderMismatch    = -32020
+	codeMissingCapability = -32021
+	codeBadVersion        = -32022
 )
 
 // message is one JSON-RPC message. A request has a method and an id, a
@@ -54,14 +60,16 @@ type message struct {
 
 // oneLine removes line breaks, since stdio and event streams both end a message
 // at one. It is safe on JSON, where a raw line break can only be white space.
-var oneLine = strings.NewReplacer("\n", " ", "\r", " ")
+func oneLine(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\n", " "), "\r", " ")
+}
 
 // parseMessage reports false for anything but one JSON-RPC message.
 func parseMessage(data []byte) (m message, ok bool) {
 	if !json.Valid(data) {
 		return message{}, false
 	}
-	o := parseObject(oneLine.Replace(string(data)))
+	o := parseObject(oneLine(string(bytes.TrimSpace(data))))
 	m = message{
 		id:      o.get("id"),
 		method:  o.text("method"),
@@ -74,6 +82,16 @@ func parseMessage(data []byte) (m message, ok bool) {
 	}
 	if m.failure == "null" {
 		m.failure = ""
+	}
+	if m.id != "" && !strings.ContainsAny(m.id[:1], `"-0123456789`) {
+		return message{}, false // An id is a string or a number.
+	}
+	// What is passed on must be of one kind, so that both sides read it alike.
+	if m.method != "" {
+		m.failure = ""
+	}
+	if m.method != "" || m.failure != "" {
+		m.result = ""
 	}
 	isAnswer := m.id != "" && m.hasOutcome()
 	return m, m.method != "" || isAnswer
@@ -95,17 +113,41 @@ func (m message) answering(id string) message {
 	return m
 }
 
-// String returns the message as one line of JSON.
-func (m message) String() string {
-	o := objectOf("jsonrpc", `"2.0"`).
-		with("id", m.id).
-		with("params", m.params).
-		with("result", m.result).
-		with("error", m.failure)
-	if m.method != "" {
-		o = o.with("method", quote(m.method))
+// framed returns the message as one line of JSON, between two texts. It copies
+// each part once, since a result may be very large.
+func (m message) framed(before, after string) []byte {
+	const punctuation = 80
+	size := len(before) + len(m.id) + len(m.method) + len(m.params) + len(m.result) + len(m.failure) + len(after)
+	data := make([]byte, 0, size+punctuation)
+	add := func(prefix, raw string) {
+		if raw != "" {
+			data = append(append(data, prefix...), raw...)
+		}
 	}
-	return o.String()
+	add(before, `{"jsonrpc":"2.0"`)
+	add(`,"id":`, m.id)
+	if m.method != "" {
+		add(`,"method":`, quote(m.method))
+	}
+	add(`,"params":`, m.params)
+	add(`,"result":`, m.result)
+	add(`,"error":`, m.failure)
+	return append(append(data, '}'), after...)
+}
+
+// line returns the message as it is sent over stdio.
+func (m message) line() []byte {
+	return m.framed("", "\n")
+}
+
+// event returns the message as it is sent on an event stream.
+func (m message) event() []byte {
+	return m.framed("event: message\ndata: ", "\n\n")
+}
+
+// isNotificationMethod reports whether a method is named as notifications are.
+func isNotificationMethod(method string) bool {
+	return strings.HasPrefix(method, "notifications/")
 }
 
 // failure returns an error answer that has no id yet.

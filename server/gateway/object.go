@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -33,7 +35,7 @@ func parseObject(raw string) object {
 	}
 	var o object
 	parsed.ForEach(func(key, value gjson.Result) bool {
-		o = append(o, member{key: key.Str, raw: value.Raw})
+		o = append(o, member{key: unquote(key.Raw), raw: value.Raw})
 		return true
 	})
 	return o
@@ -52,7 +54,7 @@ func (o object) get(key string) string {
 
 // text returns the value of a string member, or "" for any other.
 func (o object) text(key string) string {
-	return gjson.Parse(o.get(key)).Str
+	return unquote(o.get(key))
 }
 
 // child returns a member that is itself an object.
@@ -99,7 +101,24 @@ func (o object) String() string {
 	return strings.Join(parts, "")
 }
 
-// quote returns text as a JSON string.
+// quote returns text as a JSON string. Most are keys, which need no encoder.
 func quote(text string) string {
-	return string(jsonc.Marshal(text))
+	needsEncoder := func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+	if strings.ContainsFunc(text, needsEncoder) {
+		return string(jsonc.Marshal(text))
+	}
+	return `"` + text + `"`
+}
+
+// unquote returns the text of a JSON string, or "" for any other value. What is
+// not plain is left to encoding/json, since gjson reads broken Unicode otherwise.
+func unquote(raw string) (text string) {
+	if !strings.HasPrefix(raw, `"`) {
+		return ""
+	}
+	if !strings.Contains(raw, `\`) && utf8.ValidString(raw) {
+		return strings.TrimSuffix(raw[1:], `"`)
+	}
+	_ = json.Unmarshal([]byte(raw), &text) // The message that it is from was valid.
+	return text
 }

@@ -25,15 +25,17 @@ type permission struct {
 // holds from the very next request.
 func (l *link) permission() permission {
 	policy := l.agent.policy
+	access := l.agent.roleAccess
+	err := l.agent.roleErr
 	if l.grantable && policy.Grants != "" {
-		stored, err := policy.Grants.Read()
-		if err != nil {
-			return permission{link: l, err: err}
+		stored, readErr := policy.Grants.Read()
+		if readErr != nil {
+			return permission{link: l, err: readErr}
 		}
 		policy.Agent.Grants = stored.Grants
+		policy.Grants = "" // This keeps Access from reading the file too.
+		access, err = policy.Access()
 	}
-	policy.Grants = "" // This keeps Access from reading the file too.
-	access, err := policy.Access()
 	if err != nil {
 		return permission{link: l, err: err}
 	}

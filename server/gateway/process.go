@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -12,7 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coppice/coppice/internal/mcplist"
 	"github.com/coppice/coppice/internal/proc"
+	"github.com/coppice/coppice/internal/state"
 )
 
 const (
@@ -37,43 +38,51 @@ type process struct {
 	g    *Gateway
 	slot *slot
 	pid  int
+	// tag tells this process's questions from those of any other.
+	tag string
 	// lifetime ends when no more answers can come. Cancelling it stops the server.
 	lifetime context.Context
 	cancel   context.CancelFunc
 	// exited is closed once the whole process group has gone.
 	exited chan struct{}
 	// outbox holds the lines that wait to be written to stdin.
-	outbox chan string
+	outbox chan []byte
 	stderr stderrTail
 
 	// modern is set by the handshake if the server is of the modern era.
 	modern atomic.Bool
-	// clientCapabilities is the JSON that the handshake gave the server.
-	clientCapabilities string
+	// client greets the server and fetches its lists. Only the handshake changes it.
+	client mcplist.Client
 	// askedRoots is set once the server has sent roots/list.
 	askedRoots atomic.Bool
 
 	// listsMu is held while lists are fetched and stored, so that an older fetch
 	// cannot overwrite a newer one. Readers of lists do not need it. It is taken
-	// before Gateway.mu and process.mu.
+	// before process.mu.
 	listsMu sync.Mutex
 	// lists is what this process offers now. It is nil until the handshake.
 	lists atomic.Pointer[catalogue]
 
-	// mu guards the fields below and each call's abandonedAt. It is never held
-	// together with Gateway.mu, and no other lock is taken under it.
+	// mu guards the fields below and each call's abandonedAt. No other lock is
+	// taken under it.
 	mu     sync.Mutex
 	lastID int64
 	// calls are those that the server has not answered, by id.
 	calls map[string]*call
 	// requested holds what a process needs to be asked for only once: its logs,
 	// and each subscription.
-	requested map[string]bool
+	requested map[string]*setup
+	// taskTokens map the ids of calls that started tasks to the agent's progress tokens.
+	taskTokens map[string]string
+	// isServing is set once the process is in its slot. Until then, earlyChanges
+	// gathers the kinds of list that it says have changed.
+	isServing    bool
+	earlyChanges []string
 }
 
 // spawn starts a slot's program, and the goroutines that read from it, write to
 // it and see it end.
-func (g *Gateway) spawn(s *slot) (*process, error) {
+func (g *Gateway) spawn(lifetime context.Context, s *slot) (*process, error) {
 	if s.root == "" {
 		// A shared server runs in this directory. If it cannot be made, the start
 		// below reports that.
@@ -84,12 +93,14 @@ func (g *Gateway) spawn(s *slot) (*process, error) {
 		return nil, err
 	}
 	p := &process{
-		g:         g,
-		slot:      s,
-		exited:    make(chan struct{}),
-		outbox:    make(chan string, outboxSize),
-		calls:     map[string]*call{},
-		requested: map[string]bool{},
+		g:          g,
+		slot:       s,
+		exited:     make(chan struct{}),
+		outbox:     make(chan []byte, outboxSize),
+		calls:      map[string]*call{},
+		requested:  map[string]*setup{},
+		taskTokens: map[string]string{},
+		tag:        state.NewID(),
 	}
 	cmd := proc.Command(context.Background(), s.dir, s.env, program, s.argv[1:]...)
 	cmd.Stderr = &p.stderr
@@ -107,23 +118,24 @@ func (g *Gateway) spawn(s *slot) (*process, error) {
 	defer serversEnd.Close()
 	cmd.Stdout = serversEnd
 
-	// The lock keeps Close from coming between the check and background.Go.
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if err := g.lifetime.Err(); err != nil { // A closed gateway starts nothing.
+	if err := g.countInBackground(); err != nil { // A closed gateway starts nothing.
 		return nil, errors.Join(err, stdout.Close())
 	}
 	if err := cmd.Start(); err != nil {
+		g.background.Done()
 		return nil, errors.Join(err, stdout.Close())
 	}
 	p.pid = cmd.Process.Pid
-	p.lifetime, p.cancel = context.WithCancel(g.lifetime)
+	p.lifetime, p.cancel = context.WithCancel(lifetime)
 	if err := g.reaper.setRunning(p.pid, true); err != nil {
 		g.log.Warn("a server would outlive a killed gateway", "server", s.name, "error", err)
 	}
 	go p.read(stdout)
 	go p.write(stdin)
-	g.background.Go(func() { p.supervise(cmd.Wait, stdin, stdout) })
+	go func() {
+		defer g.background.Done()
+		p.supervise(cmd.Wait, stdin, stdout)
+	}()
 	return p, nil
 }
 
@@ -161,6 +173,20 @@ func waitAtMost(limit time.Duration, done <-chan struct{}) {
 	}
 }
 
+// canAnswer reports whether there is a process, and it has not ended.
+func (p *process) canAnswer() bool {
+	return p != nil && p.lifetime.Err() == nil
+}
+
+// links returns the links that this process serves. One that is still starting,
+// or was started only to be catalogued, serves none.
+func (p *process) links() []*link {
+	if p.slot.running() != p {
+		return nil
+	}
+	return p.slot.allLinks()
+}
+
 // stop ends the server, and returns once its process group has gone.
 func (p *process) stop() {
 	p.cancel()
@@ -175,7 +201,7 @@ func (p *process) write(stdin io.Writer) {
 		case <-p.lifetime.Done():
 			return
 		case line := <-p.outbox:
-			if _, err := io.WriteString(stdin, line+"\n"); err != nil {
+			if _, err := stdin.Write(line); err != nil {
 				p.cancel()
 			}
 		}
@@ -186,7 +212,7 @@ func (p *process) write(stdin io.Writer) {
 // gives up when ctx or the process ends, which the caller sees for itself.
 func (p *process) send(ctx context.Context, m message) {
 	select {
-	case p.outbox <- m.String():
+	case p.outbox <- m.line():
 	case <-p.lifetime.Done():
 	case <-ctx.Done():
 	}
@@ -196,7 +222,7 @@ func (p *process) send(ctx context.Context, m message) {
 // hold a lock or are reading the server's output.
 func (p *process) sendWithoutWaiting(m message) {
 	select {
-	case p.outbox <- m.String():
+	case p.outbox <- m.line():
 	default:
 		go p.send(p.lifetime, m)
 	}
@@ -207,11 +233,16 @@ func (p *process) sendWithoutWaiting(m message) {
 func (p *process) read(stdout *os.File) {
 	defer p.cancel()
 	defer stdout.Close()
-	lines := bufio.NewScanner(stdout)
-	lines.Buffer(nil, largestMessage)
-	for lines.Scan() {
-		m, ok := parseMessage(lines.Bytes())
+	lines := newLineReader(stdout, p.g.outputLimit)
+	for {
+		line, tooLong, err := lines.next()
+		if err != nil {
+			return
+		}
+		m, ok := parseMessage(line)
 		switch {
+		case tooLong:
+			p.refuseOversize(m)
 		case !ok:
 			p.g.log.Debug("skipped a line that is not JSON-RPC", "server", p.slot.name)
 		case m.method == "":
@@ -221,6 +252,17 @@ func (p *process) read(stdout *os.File) {
 		default:
 			p.routeRequest(m)
 		}
+	}
+}
+
+// refuseOversize fails the one request that a message over the limit belongs
+// to. m is the message's outline. The server and its other calls carry on.
+func (p *process) refuseOversize(m message) {
+	p.g.log.Warn("skipped a message that is too large", "server", p.slot.name, "method", m.method)
+	if m.isRequest() {
+		p.sendWithoutWaiting(tooLarge("request").answering(m.id))
+	} else {
+		p.deliverAnswer(tooLarge("result").answering(m.id))
 	}
 }
 

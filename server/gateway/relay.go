@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,12 +11,23 @@ import (
 // mostInputRounds ends a call whose modern server never stops asking for input.
 const mostInputRounds = 20
 
-// relayedCall is an agent's call on its way through a server.
+var errHungUp = errors.New("the agent's connection has dropped")
+
+// relayedCall is an agent's call on its way through a server. It holds the
+// process's slot, which must be released once the call has ended.
 type relayedCall struct {
 	process *process
 	call    *call
-	// release is from Gateway.acquire, and must be called once the call has ended.
-	release func()
+}
+
+func (r relayedCall) release() {
+	r.process.slot.release()
+}
+
+// giveUp cancels the call at the server, and fails the questions that it has queued.
+func (r relayedCall) giveUp() {
+	r.process.abandon(r.call)
+	r.call.link.failQuestionsIn(r.call.events, "the call has ended")
 }
 
 // relay sends the agent's request to the server and returns the answer. If the
@@ -28,22 +40,31 @@ func (x *exchange) relay(ctx context.Context) message {
 		// To send it as a new call would do the work a second time.
 		return failure(codeInvalidParams, "that call has ended, and was not repeated")
 	}
-	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
+	p, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
 		return failureFrom(err)
 	}
-	x.renewSubscriptions(ctx, p)
+	if !p.modern.Load() && !x.carriesTasks() {
+		if x.isAboutTasks() {
+			p.slot.release()
+			return failure(codeNoMethod, "through the gateway, this server has no tasks")
+		}
+		x.params = x.params.without("task")
+	}
 	if x.logLevel() != "" {
 		p.turnOnLogs(ctx)
 	}
 	c := x.send(ctx, p, x.params)
-	return x.follow(ctx, relayedCall{process: p, call: c, release: release})
+	return x.follow(ctx, relayedCall{process: p, call: c})
 }
 
 // send sends the agent's request with these params, in the server's era, and
 // with the gateway's id in place of the agent's id and progress token.
 func (x *exchange) send(ctx context.Context, p *process, params object) *call {
 	c := p.newCall(x.link)
+	if token := x.meta.get("progressToken"); token != "" && x.carriesTasks() && params.get("task") != "" {
+		p.rememberTaskToken(c, token)
+	}
 	params = params.withMeta(func(meta object) object {
 		if meta.get("progressToken") != "" {
 			meta = meta.with("progressToken", c.id)
@@ -80,7 +101,7 @@ func (x *exchange) follow(ctx context.Context, r relayedCall) message {
 		}
 		r.call = x.send(ctx, r.process, params)
 	}
-	r.process.abandon(r.call)
+	r.giveUp()
 	r.release()
 	return failure(codeInternal, "the server kept asking for input")
 }
@@ -93,48 +114,67 @@ func (x *exchange) await(ctx context.Context, r relayedCall) (m message, isParke
 	c := r.call
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
-	var questionIDs []string
-	defer func() { x.failUnanswered(questionIDs...) }()
+	hungUp := x.connection.Done()
+	var asked []string
 	for {
 		select {
 		case answer := <-c.answer:
 			x.forwardQueued(c)
-			x.g.resetBackOff(p.slot)
+			p.slot.resetBackOff()
 			return answer, false
-		case event := <-c.events:
+		case <-c.events.ready:
+			event, ok := c.events.take()
 			switch {
+			case !ok:
 			case !event.isRequest():
 				x.forward(event)
-			case !x.abilities.canAnswer(event.method):
-				refusal := failure(codeNoMethod, "the agent's client does not answer "+event.method)
-				p.sendWithoutWaiting(refusal.answering(event.id))
-			case x.modern:
+			case x.modern && x.abilities.canAnswer(event.method, true):
 				return x.park(r, event), true
 			default:
-				id := x.askAgent(event, p.replyTo(event))
-				questionIDs = append(questionIDs, id)
+				x.putQuestion(event)
+				asked = append(asked, event.id)
 			}
 		case <-ticker.C:
 			x.emitKeepAlive()
+		case <-hungUp:
+			hungUp = nil // A legacy call goes on, but its questions may never have arrived.
+			x.link.failQuestions(errHungUp.Error(), asked...)
 		case <-ctx.Done():
-			p.abandon(c)
-			return failure(codeInternal, "the call was cancelled"), false
+			r.giveUp()
+			x.link.failQuestions("the call has ended", asked...)
+			return cancelledAnswer(), false
 		case <-p.lifetime.Done():
 			if len(c.answer) > 0 {
 				continue // The server answered before it ended.
 			}
+			x.forwardQueued(c)
+			x.link.failQuestions("the call has ended", asked...)
 			return failureFrom(fmt.Errorf("%s: %w", p.slot.name, errExited)), false
 		}
 	}
 }
 
-// forwardQueued passes on the notifications that are still queued when a call's
-// answer arrives, since the server sent them first. It drops questions, for
-// which it is too late.
+// putQuestion sends a question on the response to a legacy agent's call. The
+// answer comes in another POST, perhaps after the call has ended. If the client
+// cannot take the question, the server is told so.
+func (x *exchange) putQuestion(question message) {
+	switch {
+	case x.modern || !x.abilities.canAnswer(question.method, false):
+		x.link.answerQuestion(question.id, failure(codeNoMethod, "the agent's client does not answer "+question.method))
+	case x.connection.Err() != nil:
+		x.link.failQuestions(errHungUp.Error(), question.id)
+	default:
+		x.emit(question)
+	}
+}
+
+// forwardQueued passes on what is still queued when a call ends, since the
+// server sent that first.
 func (x *exchange) forwardQueued(c *call) {
-	for len(c.events) > 0 {
-		event := <-c.events
-		if !event.isRequest() {
+	for _, event := range c.events.close() {
+		if event.isRequest() {
+			x.putQuestion(event)
+		} else {
 			x.forward(event)
 		}
 	}
@@ -144,11 +184,15 @@ func (x *exchange) forwardQueued(c *call) {
 func (x *exchange) forward(event message) {
 	switch event.method {
 	case "notifications/progress":
-		agentsToken := x.params.child("_meta").get("progressToken")
+		agentsToken := x.meta.get("progressToken")
 		if agentsToken == "" {
 			return
 		}
 		event.params = parseObject(event.params).with("progressToken", agentsToken).String()
+	case "notifications/cancelled":
+		if x.modern {
+			return // It never knew the question by an id. Its answer will be dropped.
+		}
 	case methodLog:
 		level := x.logLevel()
 		if x.modern && level == "" {

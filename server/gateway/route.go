@@ -33,7 +33,7 @@ func (p *process) routeRequest(m message) {
 // whether it could.
 func (p *process) askDuringCall(question message) bool {
 	c := p.attributableCall()
-	return c != nil && trySend(c.events, question)
+	return c != nil && p.askAgent(c.link, c.events, question)
 }
 
 // askOnStream puts a question on a legacy client's stream, and reports whether
@@ -43,24 +43,14 @@ func (p *process) askOnStream(question message) bool {
 	if p.slot.scope != roles.ScopeSession {
 		return false
 	}
-	asked := false
-	p.eachLink(func(l *link) {
-		for s := range l.streams {
-			if !asked && s.isLegacy() && s.abilities.canAnswer(question.method) {
-				registered := l.registerQuestion(question, p.replyTo(question))
-				asked = trySend(s.events, registered)
+	for _, l := range p.links() {
+		for _, s := range l.openStreams() {
+			if s.isLegacy() && s.abilities.canAnswer(question.method, false) && p.askAgent(l, s.events, question) {
+				return true
 			}
 		}
-	})
-	return asked
-}
-
-// replyTo returns a function that gives the server the answer to its question.
-// The function never blocks, so it can be called under Gateway.mu.
-func (p *process) replyTo(question message) func(answer message) {
-	return func(answer message) {
-		p.sendWithoutWaiting(answer.answering(question.id))
 	}
+	return false
 }
 
 // rootsResult returns the JSON with which to answer the server's roots/list.
@@ -76,8 +66,7 @@ func (s *slot) rootsResult() string {
 func (p *process) routeNotification(m message) {
 	params := parseObject(m.params)
 	if kind, ok := changedListKind(m.method); ok {
-		// The answers to the refresh are read by this goroutine, so it cannot wait.
-		go p.refreshList(kind)
+		p.announce(kind)
 		return
 	}
 	switch m.method {
@@ -90,7 +79,7 @@ func (p *process) routeNotification(m message) {
 		listenID := params.child("_meta").get(metaSubscription)
 		p.deliverAnswer(message{id: listenID, result: m.params})
 	case "notifications/cancelled":
-		// This is dropped, because it names an id that no agent knows.
+		p.withdrawQuestion(m)
 	default:
 		p.routeUnaddressed(m)
 	}
@@ -106,45 +95,40 @@ func changedListKind(method string) (kind string, ok bool) {
 // routeProgress passes progress to the call whose id is the token.
 func (p *process) routeProgress(token string, m message) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if c := p.calls[token]; c != nil {
-		trySend(c.events, m)
+	c := p.calls[token]
+	p.mu.Unlock()
+	if c == nil {
+		p.routeTaskProgress(token, m)
+	} else if c.events != nil {
+		c.events.put(m)
 	}
 }
 
 // routeResourceUpdate tells the agents that subscribed to a resource, and that
 // still have the server: a grant may have ended since they subscribed.
 func (p *process) routeResourceUpdate(uri string, m message) {
-	p.eachLink(func(l *link) {
-		for s := range l.streams {
-			subscribed := slices.Contains(s.uris, uri)
-			if s.isLegacy() {
-				subscribed = l.subscribed[uri]
-			}
-			if subscribed && l.permission().allowsWholeServer() {
-				s.notify(m)
-			}
+	for _, l := range p.links() {
+		if slices.Contains(l.subscriptions(), uri) && l.permission().allowsWholeServer() {
+			l.announceUpdate(uri, m)
 		}
-	})
+	}
 }
 
 // routeUnaddressed passes on a notification that does not say whom it is for,
 // such as a log line. If it could be for more than one agent, it goes to none.
 func (p *process) routeUnaddressed(m message) {
 	if c := p.attributableCall(); c != nil {
-		trySend(c.events, m)
+		c.events.put(m)
 		return
 	}
 	if p.slot.scope != roles.ScopeSession {
 		return
 	}
-	p.eachLink(func(l *link) {
-		for s := range l.streams {
-			if s.isLegacy() && passesLogLevel(l.logLevel, m) {
-				s.notify(m)
-			}
+	for _, l := range p.links() {
+		if passesLogLevel(l.currentLogLevel(), m) {
+			l.notifyLegacyStreams(m)
 		}
-	})
+	}
 }
 
 // attributableCall returns the call to which a question or a log line is taken
@@ -172,28 +156,4 @@ func (p *process) attributableCall() *call {
 		}
 	}
 	return newest
-}
-
-// eachLink calls do, under Gateway.mu, for the links that this process serves.
-// A process that was started only to be catalogued serves none.
-func (p *process) eachLink(do func(*link)) {
-	p.g.mu.Lock()
-	defer p.g.mu.Unlock()
-	if p.slot.process != p {
-		return
-	}
-	for l := range p.slot.links {
-		do(l)
-	}
-}
-
-// trySend queues m if there is room, and reports whether there was. Dropping a
-// message is how an agent that has stopped reading is kept from stalling others.
-func trySend(events chan message, m message) bool {
-	select {
-	case events <- m:
-		return true
-	default:
-		return false
-	}
 }

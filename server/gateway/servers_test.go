@@ -29,8 +29,12 @@ func eachPairOfEras(t *testing.T, test func(t *testing.T, f *fixture, version st
 // newSDKFixture is a fixture whose server is the job "legacy" or "modern".
 func newSDKFixture(t *testing.T, job string) *fixture {
 	f := newFixture(t, roles.ScopeShared)
-	f.server = mcpcfg.Server{Name: "s", Command: helper, Args: []string{"coppice-helper", job}}
+	f.server = sdkServer(job)
 	return f
+}
+
+func sdkServer(job string) mcpcfg.Server {
+	return mcpcfg.Server{Name: "s", Command: helper, Args: []string{"coppice-helper", job}}
 }
 
 func serveLegacy(ctx context.Context, _ []string) error {

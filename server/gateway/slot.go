@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -23,17 +25,20 @@ type slot struct {
 	// root is the directory that the server is told is its root. It is empty for
 	// a server that is shared between worktrees.
 	root string
-	// starting is a lock that keeps two calls from both starting the process. It
-	// is a channel, taken by sending to it, so that a wait can be cancelled. It
-	// is taken before any other lock.
-	starting chan struct{}
+	// lifetime ends when the slot is deleted, and with it any start or process.
+	lifetime context.Context
+	cancel   context.CancelFunc
 
-	// Gateway.mu guards the fields below.
-
+	// mu guards the fields below. No other lock is taken under it.
+	mu sync.Mutex
 	// links are those that share this slot.
-	links map[*link]bool
+	links []*link
 	// process is the latest one, which may have ended. See running.
 	process *process
+	// starting is the start that is under way, or nil.
+	starting *startup
+	// lastClient is what the latest process was told that its client can do.
+	lastClient abilities
 	// calls counts the calls that have acquired the process and not released it.
 	calls    int
 	lastUsed time.Time
@@ -73,15 +78,14 @@ func (g *Gateway) slotFor(l *link, agentEnv environ.Env) *slot {
 
 	dir := layout.From(baseDir, server.Dir)
 	s := &slot{
-		name:     server.Name,
-		scope:    scope,
-		argv:     append([]string{server.Command}, server.Args...),
-		dir:      dir,
-		env:      serverEnv(env, dir, root, server.Env),
-		root:     root,
-		starting: make(chan struct{}, 1),
-		links:    map[*link]bool{},
+		name:  server.Name,
+		scope: scope,
+		argv:  append([]string{server.Command}, server.Args...),
+		dir:   dir,
+		env:   serverEnv(env, dir, root, server.Env),
+		root:  root,
 	}
+	s.lifetime, s.cancel = context.WithCancel(g.lifetime)
 	g.slots[key] = s
 	return s
 }
@@ -101,10 +105,70 @@ func serverEnv(base environ.Env, dir, root string, declared map[string]string) e
 }
 
 // running returns the slot's process, or nil if it has none that can answer.
-// The caller holds Gateway.mu.
 func (s *slot) running() *process {
-	if s.process == nil || s.process.lifetime.Err() != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.process.canAnswer() {
 		return nil
 	}
 	return s.process
+}
+
+// hold counts a call until release. It returns the running process, or else the
+// start to wait for. If isNew is set, the caller has to carry that start out.
+func (s *slot) hold() (p *process, starting *startup, isNew bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls++
+	if s.process.canAnswer() {
+		return s.process, nil, false
+	}
+	isNew = s.starting == nil
+	if isNew {
+		s.starting = &startup{done: make(chan struct{})}
+	}
+	return nil, s.starting, isNew
+}
+
+// release ends a call that Gateway.acquire has counted.
+func (s *slot) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls--
+	s.lastUsed = time.Now()
+}
+
+// finishStartup puts the process that a start has made, if any, in the slot.
+func (s *slot) finishStartup(starting *startup, client abilities) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.process = starting.process
+	s.starting = nil
+	s.lastClient = client
+	s.lastUsed = time.Now()
+}
+
+func (s *slot) callsInFlight() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.calls
+}
+
+func (s *slot) addLink(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = append(s.links, l)
+}
+
+func (s *slot) removeLink(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = slices.DeleteFunc(s.links, func(other *link) bool { return other == l })
+}
+
+// allLinks returns a copy, which the caller can use without the lock.
+func (s *slot) allLinks() []*link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.links)
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,72 +24,67 @@ const (
 	longestWaitInCall = 2 * time.Second
 )
 
-// acquire returns a link's process, started if need be. A sweep leaves the
-// process alone until release is called, unless its only agent ends.
-func (g *Gateway) acquire(ctx context.Context, l *link, client abilities) (p *process, release func(), err error) {
-	s := l.slot
-	g.mu.Lock()
-	s.calls++
-	p = s.running()
-	g.mu.Unlock()
-	release = func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		s.calls--
-		s.lastUsed = time.Now()
-	}
-	if p != nil {
-		return p, release, nil
-	}
-	p, err = g.startOnce(ctx, l, client)
-	if err != nil {
-		release()
-		return nil, nil, err
-	}
-	return p, release, nil
+// startup is one start of a slot's process. It belongs to the slot and not to
+// the call that caused it, so a caller that gives up takes nothing from others.
+type startup struct {
+	// done is closed once process or err is set.
+	done    chan struct{}
+	process *process
+	err     error
 }
 
-// startOnce puts a process in the link's slot, unless another call has done so
-// while this one waited for its turn.
-func (g *Gateway) startOnce(ctx context.Context, l *link, client abilities) (*process, error) {
-	s := l.slot
-	select {
-	case s.starting <- struct{}{}:
-		defer func() { <-s.starting }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if p := g.runningProcess(s); p != nil {
+// acquire returns a link's process, started if need be. A sweep leaves the
+// process alone until the slot is released, unless its only agent ends.
+func (g *Gateway) acquire(ctx context.Context, l *link, client abilities) (*process, error) {
+	p, starting, isNew := l.slot.hold()
+	if p != nil {
 		return p, nil
 	}
-	p, err := g.start(ctx, l, client)
+	if isNew {
+		go g.runStartup(starting, l, client)
+	}
+	var err error
+	select {
+	case <-starting.done:
+		err = starting.err
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	if err != nil {
+		l.slot.release()
 		return nil, err
 	}
-	g.mu.Lock()
-	s.process = p
-	g.mu.Unlock()
-	return p, nil
+	return starting.process, nil
 }
 
-// runningProcess is [slot.running] for a caller that does not hold Gateway.mu.
-func (g *Gateway) runningProcess(s *slot) *process {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return s.running()
+// runStartup starts the slot's process, and gives it the subscriptions of the one before.
+func (g *Gateway) runStartup(starting *startup, l *link, client abilities) {
+	s := l.slot
+	starting.process, starting.err = g.start(s.lifetime, l, client)
+	if starting.err == nil {
+		starting.process.renewSubscriptions()
+	}
+	s.finishStartup(starting, client)
+	close(starting.done)
+	if starting.err == nil {
+		starting.process.announceEarlyChanges()
+	}
 }
 
 // start starts a process of a link's server, and updates the catalogue from
-// what it says. It does not put the process in the slot.
-func (g *Gateway) start(ctx context.Context, l *link, client abilities) (*process, error) {
+// what it says. It does not put the process in the slot. The process ends with
+// lifetime at the latest.
+func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*process, error) {
 	s := l.slot
-	if err := g.backOff(ctx, s); err != nil {
+	wait, err := s.scheduleStart()
+	if err != nil {
 		return nil, err
 	}
-	p, err := g.spawnAndHandshake(ctx, s, client)
-	g.mu.Lock()
-	s.lastError = err
-	g.mu.Unlock()
+	if err := pause.For(lifetime, wait); err != nil {
+		return nil, err
+	}
+	p, err := g.spawnAndHandshake(lifetime, s, client)
+	s.setLastError(err)
 	if err != nil {
 		return nil, fmt.Errorf("%s did not start: %w", s.name, err)
 	}
@@ -99,48 +95,47 @@ func (g *Gateway) start(ctx context.Context, l *link, client abilities) (*proces
 
 // spawnAndHandshake returns a process that is ready for calls. If the handshake
 // fails, the error quotes the server's stderr, which usually says why.
-func (g *Gateway) spawnAndHandshake(ctx context.Context, s *slot, client abilities) (*process, error) {
-	p, err := g.spawn(s)
+func (g *Gateway) spawnAndHandshake(lifetime context.Context, s *slot, client abilities) (*process, error) {
+	p, err := g.spawn(lifetime, s)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.handshake(ctx, s.clientCapabilities(client)); err != nil {
+	if err := p.handshake(s.clientCapabilities(client)); err != nil {
 		p.stop()
 		return nil, fmt.Errorf("%w%s", err, p.stderr.suffix())
 	}
 	return p, nil
 }
 
-// backOff waits until the slot may be started again, and counts the start. It
-// keeps a server that fails at once from being started in a tight loop.
-func (g *Gateway) backOff(ctx context.Context, s *slot) error {
-	g.mu.Lock()
-	wait := s.untilNextStart()
+// scheduleStart counts a start, and returns how long it has to wait. That keeps
+// a server that fails at once from being started in a tight loop.
+func (s *slot) scheduleStart() (wait time.Duration, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unprovenStarts >= immediateStarts {
+		doublings := min(s.unprovenStarts, mostDoublings)
+		delay := min(backOffUnit<<doublings, longestBackOff)
+		wait = max(time.Until(s.lastStart.Add(delay)), 0)
+	}
 	if wait > longestWaitInCall {
 		cause := cmp.Or(s.lastError, errExited) // With no error, it started and then crashed.
-		g.mu.Unlock()
-		return fmt.Errorf("%s keeps failing, and can be tried again in %s: %w", s.name, wait.Round(time.Second), cause)
+		retry := fmt.Sprintf("%s keeps failing, and can be tried again in %s: ", s.name, wait.Round(time.Second))
+		return 0, errors.New(retry + cause.Error())
 	}
 	s.unprovenStarts++
 	s.lastStart = time.Now().Add(wait)
-	g.mu.Unlock()
-	return pause.For(ctx, wait)
+	return wait, nil
 }
 
-// untilNextStart returns how long the next start has yet to wait. The caller
-// holds Gateway.mu.
-func (s *slot) untilNextStart() time.Duration {
-	if s.unprovenStarts < immediateStarts {
-		return 0
-	}
-	doublings := min(s.unprovenStarts, mostDoublings)
-	delay := min(backOffUnit<<doublings, longestBackOff)
-	return max(time.Until(s.lastStart.Add(delay)), 0)
+func (s *slot) setLastError(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastError = err
 }
 
-// resetBackOff records that a server has been seen to work.
-func (g *Gateway) resetBackOff(s *slot) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// resetBackOff records that the server has been seen to work.
+func (s *slot) resetBackOff() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.unprovenStarts = 0
 }

@@ -8,13 +8,15 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 )
 
-// streamEventBuffer is how many messages can wait for a client to read its stream.
-const streamEventBuffer = 32
+// keepAliveComment is written on a quiet stream. Clients ignore it.
+const keepAliveComment = ": ok\n\n"
 
 // stream carries what a server says outside any call: on a legacy client's GET,
 // or a modern client's subscriptions/listen.
 type stream struct {
-	events chan message
+	events *mailbox
+	// end closes the stream.
+	end context.CancelFunc
 	// abilities say which questions a legacy stream can carry.
 	abilities abilities
 	// listenID is the id of the modern request, and empty for a legacy stream.
@@ -38,13 +40,15 @@ func (s *stream) notify(m message) {
 		return meta.with(metaSubscription, s.listenID)
 	})
 	m.params = params.String()
-	trySend(s.events, m)
+	s.events.put(m)
 }
 
-// announceListChanges tells the agent's clients that lists have changed. The
-// caller holds Gateway.mu.
+// announceListChanges tells the agent's clients that lists have changed.
 func (l *link) announceListChanges(kinds ...string) {
-	for s := range l.streams {
+	if slices.Contains(kinds, "resources") {
+		l.setPrompted(time.Now())
+	}
+	for _, s := range l.openStreams() {
 		for _, kind := range kinds {
 			if slices.Contains(s.kinds, kind) {
 				s.notify(message{method: "notifications/" + kind + "/list_changed"})
@@ -53,26 +57,74 @@ func (l *link) announceListChanges(kinds ...string) {
 	}
 }
 
-// serveStream writes the messages in first, and then all that is queued on s,
-// until ctx is done.
-func (x *exchange) serveStream(ctx context.Context, s *stream, first ...message) {
-	s.events = make(chan message, streamEventBuffer)
+// announceUpdate tells the agent's clients that subscribed to a resource.
+func (l *link) announceUpdate(uri string, m message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.streams {
+		if slices.Contains(s.uris, uri) || s.isLegacy() && l.subscribed[uri] {
+			s.notify(m)
+		}
+	}
+}
+
+// notifyLegacyStreams passes on what only a legacy client takes outside a call.
+func (l *link) notifyLegacyStreams(m message) {
+	for _, s := range l.openStreams() {
+		if s.isLegacy() {
+			s.notify(m)
+		}
+	}
+}
+
+// serveStream sends the client the messages in first, and then all that is queued
+// on s. It may return before the stream ends, and the response is then not to be used.
+func (x *exchange) serveStream(request context.Context, s *stream, first ...message) {
+	l := x.link
+	ctx, end := context.WithCancel(l.agent.lifetime)
+	s.end = end
+	s.events = newMailbox()
 	for _, m := range first {
 		s.notify(m)
 	}
-	x.locked(func() { x.link.streams[s] = true })
-	defer x.locked(func() { delete(x.link.streams, s) })
+	l.addStream(s)
+	if request.Err() != nil {
+		end() // A cancellation came before it could find the stream.
+	}
+	finish := func() {
+		end()
+		l.removeStream(s)
+		l.failQuestionsIn(s.events, "the agent has stopped listening")
+	}
+	if connection, head, ok := x.takeConnection(); ok {
+		x.streaming = true
+		go func() {
+			defer finish()
+			s.serveConnection(ctx, connection, head)
+		}()
+		return
+	}
+	defer finish()
+	stopWatching := context.AfterFunc(x.connection, end)
+	defer stopWatching()
+	s.deliver(ctx, x.writeToStream)
+}
+
+// deliver writes what is queued, until ctx is done.
+func (s *stream) deliver(ctx context.Context, write func([]byte)) {
 	ticker := time.NewTicker(keepAlive)
 	defer ticker.Stop()
-	x.emitKeepAlive() // This sends the headers, for which the client waits.
+	write([]byte(keepAliveComment)) // This sends the headers, for which the client waits.
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			x.emitKeepAlive()
-		case m := <-s.events:
-			x.emit(m)
+			write([]byte(keepAliveComment))
+		case <-s.events.ready:
+			if m, ok := s.events.take(); ok {
+				write(m.event())
+			}
 		}
 	}
 }

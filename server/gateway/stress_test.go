@@ -13,6 +13,7 @@ import (
 
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/server/gateway"
 )
 
 // sharers are two agents on one process, where the most can go wrong.
@@ -48,8 +49,12 @@ func TestACancelOrADeadCallerEndsThatCallAlone(t *testing.T) {
 		_, err := a.connect(version).CallTool(ctx, &mcp.CallToolParams{Name: "hang", Meta: mcp.Meta{"progressToken": "t"}})
 		Is(t, err, context.Canceled)
 		Eventually(t, "the server is told", func() bool { return b.text("cancelled") == "1" })
-		Check(t, a.hang(t.Context()).Close())
-		Eventually(t, "the server is told", func() bool { return b.text("cancelled") == "2" })
+		a.hang(t.Context())
+		Check(t, a.process.Process.Kill())
+		Eventually(t, "the server is told", func() bool {
+			a.broker.(*gateway.Gateway).Sweep()
+			return b.text("cancelled") == "2"
+		})
 	})
 }
 

@@ -3,55 +3,49 @@ package gateway
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
 )
 
-// subscribe subscribes the agent to a resource, and starts the server if need be.
+// renewalPatience is how long a start waits for subscriptions to be renewed.
+const renewalPatience = 5 * time.Second
+
+// subscribe has the server send a resource's updates, and starts it if need be.
 func (x *exchange) subscribe(ctx context.Context, uri string) error {
-	p, release, err := x.g.acquire(ctx, x.link, x.abilities)
+	p, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
 		return err
 	}
-	defer release()
-	if err := p.subscribe(ctx, uri); err != nil {
-		return err
-	}
-	x.locked(func() { x.link.subscribed[uri] = true })
-	return nil
+	defer p.slot.release()
+	return p.subscribe(ctx, uri)
 }
 
-// renewSubscriptions gives the agent's subscriptions to a process, which may
-// have replaced the one that had them. A call does not fail for their sake.
-func (x *exchange) renewSubscriptions(ctx context.Context, p *process) {
-	var uris []string
-	x.locked(func() { uris = slices.Collect(maps.Keys(x.link.subscribed)) })
-	for _, uri := range uris {
-		_ = p.subscribe(ctx, uri)
+// renewSubscriptions gives a new process the subscriptions of all its agents. A
+// start does not fail for their sake.
+func (p *process) renewSubscriptions() {
+	ctx, cancel := context.WithTimeout(p.lifetime, renewalPatience)
+	defer cancel()
+	for _, l := range p.slot.allLinks() {
+		for _, uri := range l.subscriptions() {
+			_ = p.subscribe(ctx, uri)
+		}
 	}
 }
 
 // subscribe asks the server for a resource's updates, unless it has been asked.
 // This is never taken back, since updates are filtered for each agent anyway.
 func (p *process) subscribe(ctx context.Context, uri string) error {
-	what := "subscribe " + uri
-	if !p.markRequested(what) {
-		return nil
-	}
-	var err error
-	if p.modern.Load() {
-		err = p.listenToResource(ctx, uri)
-	} else {
-		_, err = p.request(ctx, "resources/subscribe", objectOf("uri", quote(uri)))
-	}
-	if err != nil {
-		p.unmarkRequested(what)
-	}
-	return err
+	return p.once(ctx, "subscribe "+uri, func(ctx context.Context) error {
+		if p.modern.Load() {
+			return p.listenToResource(ctx, uri)
+		}
+		_, err := p.request(ctx, "resources/subscribe", objectOf("uri", quote(uri)))
+		return err
+	})
 }
 
 // listenToResource subscribes to a resource of a modern server. It waits for

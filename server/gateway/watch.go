@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -27,10 +26,7 @@ func (g *Gateway) watch() {
 		if poll%pollsPerSweep == 0 {
 			g.sweep()
 		}
-		g.mu.Lock()
-		agents := slices.Collect(maps.Values(g.agents))
-		g.mu.Unlock()
-		for _, a := range agents {
+		for _, a := range g.allAgents() {
 			g.announceGrants(a)
 		}
 		select {
@@ -45,17 +41,9 @@ func (g *Gateway) watch() {
 // a grant, a revoke or an expiry.
 func (g *Gateway) announceGrants(a *agent) {
 	for _, l := range a.links {
-		if !l.grantable {
-			continue
-		}
-		current := l.permission().grantsKey
-		g.mu.Lock()
-		// With no stream open nobody would hear, so the change waits for one.
-		if current != l.announcedGrants && len(l.streams) > 0 {
-			l.announcedGrants = current
+		if l.grantable && l.noteGrants(l.permission().grantsKey) {
 			l.announceListChanges(listKinds...)
 		}
-		g.mu.Unlock()
 	}
 }
 
@@ -63,61 +51,109 @@ func (g *Gateway) announceGrants(a *agent) {
 // needs. The caller can wait on the result for those servers to end.
 func (g *Gateway) sweep() *sync.WaitGroup {
 	g.refreshAgents()
-	return g.stopUnneededServers()
+	var stopping sync.WaitGroup
+	for _, s := range g.allSlots() {
+		if unneeded := g.tend(s); unneeded != nil {
+			stopping.Go(unneeded.stop)
+		}
+	}
+	g.deleteUnusedSlots()
+	return &stopping
 }
 
 // refreshAgents brings g.agents in line with the registry and with the
 // processes that run.
 func (g *Gateway) refreshAgents() {
-	g.mu.Lock()
-	ids := slices.AppendSeq(g.registry.ids(), maps.Keys(g.agents))
-	g.mu.Unlock()
+	ids := g.registry.ids()
+	for _, a := range g.allAgents() {
+		ids = append(ids, a.id)
+	}
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
 		g.liveAgent(id) // The lookup adds or removes the agent.
 	}
 }
 
-// stopUnneededServers begins to stop each process that is no longer needed, and
-// deletes the slots that nothing uses.
-func (g *Gateway) stopUnneededServers() *sync.WaitGroup {
-	var stopping sync.WaitGroup
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for key, s := range g.slots {
-		if p := s.running(); p != nil && s.shouldStop(g.idleTimeout) {
-			s.process = nil
-			stopping.Go(p.stop)
-		}
-		if len(s.links) == 0 && s.calls == 0 {
-			delete(g.slots, key)
-		}
+// tend returns the slot's process if that is to be stopped. It also brings back
+// a server that has crashed while an agent waits for its updates, since that
+// agent may never make the call that would.
+func (g *Gateway) tend(s *slot) (unneeded *process) {
+	hasRun, client := s.history()
+	if !hasRun {
+		return nil
 	}
-	return &stopping
-}
-
-// shouldStop reports whether the slot's process is no longer needed: its agents
-// have gone, their grants have, or it is shared and has been idle. The caller
-// holds Gateway.mu.
-func (s *slot) shouldStop(idleTimeout time.Duration) bool {
-	isSession := s.scope == roles.ScopeSession
-	if s.calls > 0 {
-		// Only a session's server ends in the middle of a call, with its agent.
-		return isSession && len(s.links) == 0
-	}
-	permitted := false
-	for l := range s.links {
+	var user, subscriber *link
+	for _, l := range s.allLinks() {
 		if l.grantable && !l.permission().allowsAnything() {
 			continue
 		}
-		if len(l.subscribed) > 0 {
-			return false // An agent that waits for updates is not idle.
+		user = l
+		if len(l.subscriptions()) > 0 {
+			subscriber = l
 		}
-		permitted = true
 	}
-	if !permitted {
-		return true
+	if subscriber == nil {
+		return s.takeIfUnneeded(user != nil, g.idleTimeout)
 	}
-	// A session's server may hold its agent's state, so it never times out.
-	return !isSession && time.Since(s.lastUsed) > idleTimeout
+	if s.running() == nil {
+		go g.restart(subscriber, client)
+	}
+	return nil // An agent that waits for updates is not idle.
+}
+
+// restart starts a server for its subscribers. If that fails, a later sweep tries again.
+func (g *Gateway) restart(subscriber *link, client abilities) {
+	if _, err := g.acquire(subscriber.slot.lifetime, subscriber, client); err == nil {
+		subscriber.slot.release()
+	}
+}
+
+// history reports whether the slot has ever been used, and by what kind of client.
+func (s *slot) history() (hasRun bool, lastClient abilities) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.lastUsed.IsZero(), s.lastClient
+}
+
+// takeIfUnneeded empties the slot, and returns its process, if its agents have
+// gone, their grants have, or it is shared and has been idle.
+func (s *slot) takeIfUnneeded(hasUser bool, idleTimeout time.Duration) *process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isSession := s.scope == roles.ScopeSession
+	var isUnneeded bool
+	switch {
+	case s.calls > 0:
+		// Only a session's server ends in the middle of a call, with its agent.
+		isUnneeded = isSession && len(s.links) == 0
+	case !hasUser:
+		isUnneeded = true
+	default:
+		// A session's server may hold its agent's state, so it never times out.
+		isUnneeded = !isSession && time.Since(s.lastUsed) > idleTimeout
+	}
+	p := s.process
+	if !isUnneeded || !p.canAnswer() {
+		return nil
+	}
+	s.process = nil
+	return p
+}
+
+// deleteUnusedSlots deletes the slots that no agent has, and ends any start of theirs.
+func (g *Gateway) deleteUnusedSlots() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for key, s := range g.slots {
+		if s.isUnused() {
+			delete(g.slots, key)
+			s.cancel()
+		}
+	}
+}
+
+func (s *slot) isUnused() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.links) == 0 && s.calls == 0
 }
