@@ -29,7 +29,11 @@ func main() {
 	a := &app{helper: helper, stdout: os.Stdout, stderr: os.Stderr}
 
 	// After the first signal a worker hands its tickets on. A second ends it at once.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop)
 	os.Exit(a.run(ctx, os.Args[1:]))
 }

@@ -287,6 +287,13 @@ func TestAFleetKeepsTheRulesOfOneMachine(t *testing.T) {
 	Eventually(t, "a person has been called for each", func() bool { return strings.Count(m.Read(m.Dir, "calls"), "\n") == 4 })
 	Equal(t, m.Sh(m.Dir, "sort calls"), "attempts fails\nquestion asks\nreview asks\nstopped after")
 
+	t.Log("the remote refuses a ticket's work")
+	m.Write(m.Path("origin.git/hooks/update"), "#!/bin/sh\ncase $1 in refs/coppice/*/[1-9]) echo too large; exit 1; esac\n")
+	refused := m.ticket("refused")
+	m.letFinish("refused")
+	m.awaitStage(refused, "stuck")
+	Contains(t, m.show(refused).Get("reason").Str, "in the trash of two", "too large")
+
 	t.Log("another project on the server sees nothing of this one")
 	other := m.Repo("other")
 	m.Sh(other, "git init -q --bare ../other.git; git remote add origin ../other.git")

@@ -51,6 +51,8 @@ type keeper struct {
 	mailbox
 	// stopping means that the host is about to signal the client itself.
 	stopping bool
+	// wasStopped means that a host asked for that, as a machine that shuts down does not.
+	wasStopped bool
 	// overBudget means that the keeper has stopped it for its cost.
 	overBudget bool
 	// interrupted means that a headless client was asked to end its turn.

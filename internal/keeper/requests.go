@@ -105,6 +105,7 @@ func (k *keeper) handle(c *call) {
 		err = k.report(c.request.Report)
 	case OpStopping:
 		k.stopping = true
+		k.wasStopped = true
 	default:
 		err = fault.Errorf(drivers.ErrUnsupported, "the agent's keeper is too old to %s", c.request.Op)
 	}

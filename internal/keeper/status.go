@@ -112,7 +112,7 @@ func (k *keeper) final(ended syscall.WaitStatus) journal.Status {
 	switch {
 	case k.overBudget:
 		how = "stopped at its budget"
-	case k.stopping:
+	case k.wasStopped:
 		how = "stopped"
 	case status.Activity == drivers.Failed:
 		why = status.Detail

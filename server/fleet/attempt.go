@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/coppice/coppice/internal/pause"
+	"github.com/coppice/coppice/internal/tty"
 	"github.com/coppice/coppice/server/tickets"
 	"github.com/coppice/coppice/worktree"
 )
@@ -127,7 +130,13 @@ func (a *attempt) work(ctx context.Context) (result, error) {
 		}
 		return a.save(last)
 	})
-	if err := cmp.Or(workErr, saveErr, ctx.Err()); err != nil {
+	if saveErr != nil && !errors.Is(context.Cause(ctx), errTakenOver) {
+		where := fmt.Sprintf("its last work could not be saved, and is in the trash of %s, where `coppice restore` brings it back: %s", a.opts.Name, a.describe(saveErr))
+		a.opts.Progress(a.lastTicket(), "warning: "+where)
+		// No other worker could save it either, or it would be left out in silence.
+		return result{Attempt: a.number, Sighting: a.sight(last), Unsaved: where}, nil
+	}
+	if err := cmp.Or(workErr, ctx.Err()); err != nil {
 		return result{}, a.failed(ctx, err)
 	}
 	return result{Attempt: a.number, Sighting: a.sight(last)}, nil
@@ -175,24 +184,34 @@ func (a *attempt) persist(ctx context.Context, try func() error) error {
 	const longestPause = 30 * time.Second
 	for wait := time.Second; ; wait = min(2*wait, longestPause, a.job.Heartbeat) {
 		err := try()
-		if _, isGits := errors.AsType[*worktree.GitError](err); !isGits {
+		failure, isGits := errors.AsType[*worktree.GitError](err)
+		if !isGits || refusal.MatchString(failure.Stderr) {
 			a.setProblem(nil)
 			return err
 		}
 		a.setProblem(err)
-		if err := pause.For(ctx, wait); err != nil {
+		if pause.For(ctx, wait) != nil {
 			return err
 		}
 	}
 }
 
+// refusal is a remote that was reached, and would say no again.
+var refusal = regexp.MustCompile(`\[remote rejected\]|exceeds|unpack failed`)
+
+// describe is short and has no secrets, since it goes through Temporal.
+func (a *attempt) describe(err error) string {
+	const longest = 400
+	return tty.Line(a.fleet.remote.secrets.Replace(err.Error()), longest)
+}
+
 func (a *attempt) setProblem(err error) {
 	problem := ""
 	if err != nil {
-		problem = "its worker cannot fetch or save it just now"
+		problem = "its worker cannot fetch or save it just now: " + a.describe(err)
 	}
 	a.mu.Lock()
-	isNew := problem != a.problem
+	isNew := a.problem == ""
 	a.problem = problem
 	a.mu.Unlock()
 	if isNew && err != nil {

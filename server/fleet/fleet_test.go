@@ -37,7 +37,7 @@ func TestClonesShareAQueueAndParcelsAndNoSecret(t *testing.T) {
 	origin, clone := w.Clone()
 	w.Git(w.Dir, "clone", "-q", origin, "second")
 	open := func(dir string) *Fleet {
-		env := AgentEnv(w.Env.With("DEPLOY_TOKEN=made-up-secret", "TEMPORAL_API_KEY=made-up-key"))
+		env := AgentEnv(w.Env.With("DEPLOY_TOKEN=made-up-secret", "TEMPORAL_API_KEY=made-up-key", "DATABASE=db://me:hunter2@db/x"))
 		return Must(Open(ctx, Must(workspace.Open(ctx, dir, &workspace.Options{Env: env})), nil, nil))
 	}
 	home := open(clone)
@@ -47,7 +47,8 @@ func TestClonesShareAQueueAndParcelsAndNoSecret(t *testing.T) {
 
 	w.Commit(clone, "unpushed", "")
 	job := loanJob{Board: home.names.Board, Ticket: "t1", Loan: "l1"}
-	lent := tickets.Ticket{ID: "t1", Reason: "it printed made-up-secret", Loan: &tickets.Loan{ID: "l1", Base: w.Git(clone, "rev-parse", "HEAD")}}
+	lent := tickets.Ticket{ID: "t1", Reason: "it printed made-up-secret", Report: &tickets.Report{Summary: "db://me:hunter2@db/x"},
+		Loan: &tickets.Loan{ID: "l1", Base: w.Git(clone, "rev-parse", "HEAD")}}
 	for attempt, title := range map[int]string{asLent: "lent", 2: "second", 10: "tenth"} {
 		lent.Title = title
 		Must(home.remote.send(ctx, job, attempt, lent))
@@ -55,6 +56,7 @@ func TestClonesShareAQueueAndParcelsAndNoSecret(t *testing.T) {
 	for most, want := range map[int]string{0: "lent", 1: "lent", 9: "second", 11: "tenth"} {
 		received := Must(second.remote.receiveLatest(ctx, job, most))
 		Equal(t, received.Title+", "+received.Reason, want+", it printed ***")
+		Equal(t, received.Report.Summary, "db://me:***@db/x")
 	}
 	Equal(t, w.Git(w.Path("second"), "cat-file", "-t", lent.Loan.Base), "commit")
 	job.Loan = "l2"

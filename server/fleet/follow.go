@@ -253,6 +253,7 @@ func (f *follower) takeBack(ctx context.Context, status enums.WorkflowExecutionS
 			return err
 		}
 		f.show(done.Sighting, "")
+		stopped = done.Unsaved
 	case enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED:
 	default:
 		stopped = "its workflow has ended in Temporal: " + strings.ToLower(status.String())

@@ -142,11 +142,7 @@ func (r remote) ref(job loanJob, attempt int) string {
 
 // send pushes a ticket with its work, and returns the parcel's commit.
 func (r remote) send(ctx context.Context, job loanJob, attempt int, t tickets.Ticket) (string, error) {
-	t.History = slices.Clone(t.History)
-	for i := range t.History {
-		t.History[i].Text = r.secrets.Replace(t.History[i].Text)
-	}
-	t.Reason = r.secrets.Replace(t.Reason)
+	t = r.masked(t)
 	content, err := json.Marshal(parcel{Version: parcelVersion, Ticket: t})
 	if err != nil {
 		return "", err

@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/server/tickets"
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth`)
+	secretName  = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth`)
+	urlPassword = regexp.MustCompile(`://[^/:@]*:([^/@]+)@`)
 	// temporalSecret names the variables by which Temporal's tools prove who they are.
 	temporalSecret = regexp.MustCompile(`^TEMPORAL_(API_KEY|TLS_CLIENT_KEY_|CODEC_AUTH|GRPC_META_)`)
 )
@@ -20,7 +22,8 @@ func AgentEnv(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(environ.Or(env)), temporalSecret.MatchString)
 }
 
-// secretsOf masks the values of the variables whose names suggest a secret. An agent or
+// secretsOf masks the values of the variables whose names suggest a secret, and the
+// passwords in URLs. An agent or
 // a hook may print one, and what they print leaves the machine.
 func secretsOf(env []string) *strings.Replacer {
 	const shortestSecret = 8
@@ -30,6 +33,36 @@ func secretsOf(env []string) *strings.Replacer {
 		if secretName.MatchString(name) && len(value) >= shortestSecret {
 			pairs = append(pairs, value, "***")
 		}
+		if password := urlPassword.FindStringSubmatch(value); password != nil {
+			pairs = append(pairs, ":"+password[1]+"@", ":***@")
+		}
 	}
 	return strings.NewReplacer(pairs...)
+}
+
+// masked returns a ticket without secrets in what its agents and hooks have written.
+func (r remote) masked(t tickets.Ticket) tickets.Ticket {
+	mask := r.secrets.Replace
+	maskEach := func(texts []string) (masked []string) {
+		for _, text := range texts {
+			masked = append(masked, mask(text))
+		}
+		return masked
+	}
+	t.Reason = mask(t.Reason)
+	t.History = slices.Clone(t.History)
+	for i := range t.History {
+		t.History[i].Text = mask(t.History[i].Text)
+	}
+	if report := t.Report; report != nil {
+		t.Report = &tickets.Report{
+			Summary: mask(report.Summary), Files: maskEach(report.Files), Decisions: maskEach(report.Decisions), ScopeChanges: mask(report.ScopeChanges),
+		}
+	}
+	if t.Approved != nil {
+		approved := *t.Approved
+		approved.Message = mask(approved.Message)
+		t.Approved = &approved
+	}
+	return t
 }

@@ -45,6 +45,8 @@ func (j loanJob) beatPause() time.Duration {
 type result struct {
 	Attempt  int              `json:"attempt"`
 	Sighting tickets.Sighting `json:"sighting"`
+	// Unsaved, if set, says why the remote lacks the attempt's last work, and where that is.
+	Unsaved string `json:"unsaved,omitempty"`
 }
 
 // beat is a heartbeat's details.

@@ -116,6 +116,9 @@ func (c *Claim) isStill(earlier *Claim) bool {
 // heldError says who has a ticket, and where.
 func (b *Board) heldError(t Ticket) error {
 	held := conflict(t.ID, t.Claim.Holder)
+	if t.isLent() {
+		return fault.Hint(held, "It is on another machine. Stop its agent, or move it back, and wait until it has returned.")
+	}
 	if !b.isElsewhere(t.Claim) {
 		return held
 	}

@@ -194,3 +194,8 @@ func (b *Board) recent(ctx context.Context) (Listing, error) {
 	}
 	return listing, nil
 }
+
+// isSameListing reports whether [Board.recent] has given one listing twice.
+func isSameListing(a, b Listing) bool {
+	return len(a.Tickets) > 0 && len(b.Tickets) > 0 && &a.Tickets[0] == &b.Tickets[0]
+}

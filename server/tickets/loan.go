@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coppice/coppice/internal/state"
@@ -87,7 +88,7 @@ func (f *Foreman) lend(ctx context.Context, seen Ticket) (Ticket, error) {
 	if err != nil {
 		return seen, err
 	}
-	return f.board.update(ctx, seen.ID, func(t *Ticket) error {
+	t, err := f.board.update(ctx, seen.ID, func(t *Ticket) error {
 		if !t.Updated.Equal(seen.Updated) {
 			return errOvertaken
 		}
@@ -102,6 +103,14 @@ func (f *Foreman) lend(ctx context.Context, seen Ticket) (Ticket, error) {
 		t.warn(from.warnings...)
 		return t.begin()
 	})
+	if err != nil || snapshot == "" {
+		return t, err
+	}
+	// A person might go on in it, and nothing would take that along.
+	if err := f.discardWorktree(ctx, seen); err != nil {
+		t = f.noteWarnings(ctx, t, []string{"its worktree here is out of date from now on: " + err.Error()})
+	}
+	return t, nil
 }
 
 // snapshotToLend returns the ticket's work so far, or "" if this clone has none.
@@ -183,10 +192,13 @@ func (l Loans) TakeBack(ctx context.Context, copied Ticket, stopped string) (Tic
 		t.Tally.Failed = copied.Tally.Failed
 		switch {
 		case wasRecalled:
-			t.getStuck(NeedStopped, "a person stopped its agent")
+			t.getStuck(NeedStopped, strings.TrimSuffix("a person stopped its agent; "+stopped, "; "))
 		case isApproved:
 			work := copied.Approved
 			t.Approved = &Approved{Branch: t.branch(), Commit: work.Commit, Fork: work.Fork, Message: work.Message, Unsaved: work.Unsaved, Site: l.f.board.site()}
+			if work.Unsaved != "" {
+				t.Approved.Unsaved += "; that is kept here as the commit " + t.Snapshot
+			}
 			l.f.takeApproved(t)
 		case copied.Stage == StageStuck: // The call for a person is among the news.
 			t.Stage = StageStuck

@@ -28,7 +28,7 @@ var (
 	// ErrBlocked is a ticket that comes after work which the base does not hold yet.
 	ErrBlocked = fault.New("blocked", "the ticket comes after unfinished work", "Land that work first, or change what the ticket comes after.")
 	// ErrAgentsFail ends a run in which every agent fails alike.
-	ErrAgentsFail = fault.New("agents_fail", "every agent fails alike", "Mend that, such as by logging in, and run the backlog again. No ticket has lost an attempt.")
+	ErrAgentsFail = fault.New("agents_fail", "every agent fails alike", "Mend that, such as by logging in, and run again.")
 	// ErrDamaged is a stored ticket that cannot be read.
 	ErrDamaged = state.ErrDamaged
 )

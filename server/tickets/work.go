@@ -53,6 +53,9 @@ type run struct {
 	chores     sync.WaitGroup
 	choreEnded chan choreResult
 	isLanding  bool
+	// atRest is the listing in which the last round found nothing to do, at restedAt.
+	atRest   Listing
+	restedAt time.Time
 	// requestsRead is when the agents' requests for servers were last looked at.
 	requestsRead time.Time
 }
@@ -187,6 +190,10 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	// Nothing but the passing of time can give a board that is at rest more to do.
+	if isSameListing(list, r.atRest) && time.Since(r.restedAt) < asidePause {
+		return false, nil
+	}
 	for _, warning := range list.Warnings {
 		r.warnOnce(Ticket{}, warning)
 	}
@@ -220,6 +227,11 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 	if room > 0 {
 		slices.SortFunc(ready, begunFirst)
 		r.fill(ctx, ready, room)
+	}
+	r.atRest = Listing{}
+	if !more {
+		r.atRest = list
+		r.restedAt = time.Now()
 	}
 	return more, ctx.Err()
 }
@@ -304,46 +316,5 @@ func (r *run) warnOnce(t Ticket, warning string) {
 	if !r.warned[warning] {
 		r.warned[warning] = true
 		r.Progress(t, "warning: "+warning)
-	}
-}
-
-// choreResult is a ticket after a chore.
-type choreResult struct {
-	id        string
-	isLanding bool
-	ticket    Ticket
-	err       error
-}
-
-func (r *run) beginChore(ctx context.Context, result choreResult, do func() (Ticket, error)) {
-	r.track(result.id).hasChore = true
-	r.chores.Go(func() {
-		result.ticket, result.err = do()
-		select {
-		case r.choreEnded <- result:
-		case <-ctx.Done():
-		}
-	})
-}
-
-func (r *run) beginLanding(ctx context.Context, t Ticket) {
-	r.isLanding = true
-	r.track(t.ID).involved = true
-	r.beginChore(ctx, choreResult{id: t.ID, isLanding: true}, func() (Ticket, error) { return r.landQueued(ctx, t.ID) })
-}
-
-func (r *run) endChore(result choreResult) {
-	r.track(result.id).hasChore = false
-	r.isLanding = r.isLanding && !result.isLanding
-	t := result.ticket
-	if t.ID == "" {
-		return
-	}
-	r.report(t)
-	// These are left only where the store could not be written.
-	if result.err != nil && r.isInQueue(t) && !errors.Is(result.err, errOvertaken) {
-		r.setAside(t, result.err.Error())
-	} else if _, isBusy := r.lastBusy(t.ID); !result.isLanding && !isBusy && r.owesHooks(t) {
-		r.setAside(t, "it cannot be noted that its hooks have run")
 	}
 }

@@ -53,7 +53,7 @@ func (r *run) judgeEnd(ctx context.Context, t Ticket) (Ticket, error) {
 	case r.config().Attempts == 0 && !track.involved:
 		// It ended before this run, which gives the ticket an agent of its own.
 		return r.closeWith(ctx, t, func(t *Ticket) { t.note(StepEnded, reason+lastWords(session)) })
-	case session.State == sessions.Stopped && strings.HasPrefix(session.Detail, "stopped"):
+	case session.Detail == "stopped": // Its state may say so only a moment later.
 		return r.endAttempt(ctx, t, func(t *Ticket) { t.getStuck(NeedStopped, "a person stopped its agent") })
 	case session.Succeeded() && session.Conversation != "" && t.lastSession().Unattended && track.nudges < mostNudges:
 		// A headless agent exits at the end of its turn, so its nudge is a new session.

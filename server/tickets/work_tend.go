@@ -19,6 +19,9 @@ func (r *run) tend(ctx context.Context, t Ticket) (_ Ticket, _ next, err error) 
 		return t, rests, nil // It has a run of its own.
 	case t.isLent() && r.Crew != nil:
 		return t, r.followLoan(ctx, t), nil
+	case t.isLent():
+		r.setAside(t, "it is lent to a fleet, and only its home's run takes it back")
+		return t, rests, nil
 	case track.restingAt.Equal(t.Updated):
 		return t, r.nextWithoutAgent(t), nil
 	}
