@@ -32,7 +32,7 @@ var (
 func TestMain(m *testing.M) {
 	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "work", Run: work},
 		workspace.Job{Name: "backlog", Run: backlog}, workspace.Job{Name: "ticket-agent", Run: ticketAgent})
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 func TestThirtyTwoProcessesUnderRandomKillsLoseNothing(t *testing.T) {

@@ -26,7 +26,12 @@ var (
 )
 
 // Main runs a package's tests, and deletes what [Build] built for them.
-func Main(m *testing.M) {
+func Main(m *testing.M) { MainWithHelper(m, nil) }
+
+// MainWithHelper is [Main] for tests whose own program is their helper. It points helper
+// at a copy outside the build folder. Each test would otherwise hash the program at every
+// launch, and copy it to its own cache, as is done for `go run`.
+func MainWithHelper(m *testing.M, helper *string) {
 	// Property tests are seeded, unless a -rapid flag says otherwise.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
@@ -41,6 +46,11 @@ func Main(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	binDir = layout.Real(dir)
+	if helper != nil {
+		program := Must(os.ReadFile(*helper))
+		*helper = filepath.Join(binDir, filepath.Base(*helper))
+		Must(0, os.WriteFile(*helper, program, 0o700))
+	}
 	m.Run()
 }
 

@@ -30,7 +30,7 @@ var helper string
 
 func TestMain(m *testing.M) {
 	helper = workspace.ServeHelper(os.Exit)
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 func examine(w *World, helper string, opts doctor.Options) doctor.Report {

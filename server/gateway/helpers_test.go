@@ -34,7 +34,7 @@ var helper string
 
 func TestMain(m *testing.M) {
 	helper = workspace.ServeHelper(os.Exit, gateway.Job(), workspace.Job{Name: "modern", Run: serveModern}, workspace.Job{Name: "legacy", Run: serveLegacy})
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 // lines collects text from many goroutines.

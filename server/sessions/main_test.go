@@ -18,7 +18,7 @@ var helper string
 
 func TestMain(m *testing.M) {
 	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "report", Run: report})
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 // report is the command by which a script says what it is doing.

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		}}
 	}
 	helper = workspace.ServeHelper(os.Exit, tickets.Job(), onBoard("claim", claim), onBoard("scribble", scribble))
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 func claim(ctx context.Context, board *tickets.Board, id string) error {

@@ -21,7 +21,7 @@ var helper string
 
 func TestMain(m *testing.M) {
 	helper = workspace.ServeHelper(os.Exit)
-	Main(m)
+	MainWithHelper(m, &helper)
 }
 
 // fixture is a repository with a server in each scope: filesystem (user),
