@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -155,11 +154,7 @@ func (p prober) listLocalTools(ctx context.Context, server mcpcfg.Server) (toolL
 
 	cmd := proc.Command(ctx, layout.From(p.dir, server.Dir), env, server.Command, server.Args...)
 	cmd.Stderr = stderr
-	listed, err := listToolsOver(ctx, &mcp.CommandTransport{Command: cmd, TerminateDuration: exitGrace})
-	if cmd.Process != nil {
-		// A wrapper such as npx can leave children behind, so kill the whole group.
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-	}
+	listed, err := listToolsOfCommand(ctx, cmd)
 	if err == nil {
 		return listed, nil
 	}

@@ -149,6 +149,18 @@ func TestStalePlaceholdersAreNamedUntilASyncDeletesThem(t *testing.T) {
 	Lacks(t, checks(), "placeholder")
 }
 
+func TestConnectSkipsAServersBanner(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	w.Repo("app")
+	entry := mcptest.Script{"initialize": mcptest.Greeting(`{"tools":{}}`), "tools/list": mcptest.Answering(mcptest.Tools("", "a"))}.Server(t)
+	entry.Args = append([]string{"-c", `echo hello; echo '{"level":"info"}'; exec "$@"`, "sh", entry.Command}, entry.Args...)
+	entry.Command = "sh"
+	w.Write(w.Home+"/.claude.json", fmt.Sprintf(`{"mcpServers": {"chatty": %s}}`, jsonc.Marshal(entry)))
+	servers := byName(examine(w, helper, doctor.Options{Connect: true}))
+	Equal(t, servers["chatty/user"].Connection.Tools, []string{"a"})
+}
+
 func TestConnectListsToolsAsTheGatewayDoes(t *testing.T) {
 	t.Parallel()
 	w := New(t)
