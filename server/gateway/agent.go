@@ -133,6 +133,7 @@ func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 		l := newLink(a, expanded, projectDir)
 		l.grantable = a.roleErr == nil && a.roleAccess.Server(declared.Name).Grantable
 		l.slot = g.slotFor(l, env)
+		l.oldestUsable = l.slot.oldestUsableCatalogue(l.created)
 		l.slot.addLink(l)
 		a.links[declared.Name] = l
 	}

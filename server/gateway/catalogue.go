@@ -21,12 +21,12 @@ type catalogue struct {
 	Capabilities json.RawMessage `json:"capabilities"`
 	Info         json.RawMessage `json:"serverInfo"`
 	Instructions string          `json:"instructions,omitempty"`
-	// Lists and Refusals are by [mcplist.List.Key]. A refusal is the error with
-	// which the server says that it has no such list.
+	// Lists and Refusals are by [mcplist.List.Key]. A refusal is the error that
+	// the server gave in place of the list.
 	Lists    map[string][]json.RawMessage `json:"lists"`
 	Refusals map[string]json.RawMessage   `json:"refusals,omitempty"`
 
-	// learned is when the server was asked. It is zero for a catalogue from disk.
+	// learned is when the server was asked. On disk it is the file's time.
 	learned time.Time
 }
 
@@ -61,6 +61,13 @@ func (c *catalogue) isEmpty() bool {
 		return len(c.Lists[mcplist.Tools.Key]) == 0
 	}
 	return !slices.ContainsFunc(mcplist.All, func(list mcplist.List) bool { return len(c.Lists[list.Key]) > 0 })
+}
+
+// isRefusedForNow reports whether the server refused a list that it may yet give,
+// for example after a login.
+func (c *catalogue) isRefusedForNow(list mcplist.List) bool {
+	refusal := c.Refusals[list.Key]
+	return refusal != nil && mcplist.Code(mcplist.Refusal{Raw: string(refusal)}) != codeNoMethod
 }
 
 // catalogueKeys returns the two keys under which a link's catalogue may be
@@ -127,6 +134,9 @@ func (g *Gateway) knownCatalogue(l *link, client abilities) *catalogue {
 			continue
 		}
 		if c.isEmpty() && c.learned.Before(l.created) {
+			return nil
+		}
+		if c.learned.Before(l.oldestUsable) {
 			return nil
 		}
 		l.setCatalogueKey(key)

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -34,6 +35,9 @@ func (s *catalogueStore) get(key string) *catalogue {
 	if err != nil {
 		return nil
 	}
+	if info, err := os.Stat(s.file(key)); err == nil {
+		read.learned = info.ModTime()
+	}
 	// The file is indented, and a message must be one line.
 	read.Capabilities = compact(read.Capabilities)
 	read.Info = compact(read.Info)
@@ -62,6 +66,7 @@ func (s *catalogueStore) put(key string, c *catalogue) (changed bool, err error)
 	s.byKey[key] = c
 	s.mu.Unlock()
 	if !changed {
+		_ = os.Chtimes(s.file(key), c.learned, c.learned) // At worst the server is asked once more.
 		return false, nil
 	}
 	_, err = catalogueFormat.Read(s.file(key))

@@ -16,6 +16,9 @@ const (
 	// startTimeout bounds a handshake. It is long because npx may have a package
 	// to download first.
 	startTimeout = 2 * time.Minute
+	// lesserListPatience is how long a start waits for each list but that of the
+	// tools. All of them together must fit in the 30 s that clients give a server.
+	lesserListPatience = 5 * time.Second
 	// A server that has been given its roots gets rootsSettleRounds pauses of
 	// rootsSettlePause, each followed by a ping, in which to apply them.
 	rootsSettleRounds = 3
@@ -42,14 +45,33 @@ func (p *process) handshake(capabilities string) error {
 		p.send(ctx, message{method: "notifications/initialized"})
 	}
 	p.lists.Store(catalogueFromGreeting(parseObject(greeting)))
+	if err := p.fetchFirstLists(); err != nil {
+		return err
+	}
+	return p.letRootsSettle(ctx)
+}
+
+// fetchFirstLists fills a new process's catalogue. As with a direct client, a list
+// that is refused, or one of the lesser lists that never comes, leaves the rest usable.
+func (p *process) fetchFirstLists() error {
+	err := p.refresh(mcplist.Tools, startTimeout)
+	if refusal, isRefusal := errors.AsType[mcplist.Refusal](err); isRefusal {
+		p.lists.Store(p.catalogue().with(mcplist.Tools, nil, compact(json.RawMessage(refusal.Raw))))
+	} else if err != nil {
+		return err
+	}
 	for _, list := range mcplist.All {
-		// A server may refuse any list but that of its tools.
-		err := p.refresh(list)
-		if err != nil && (list == mcplist.Tools || !mcplist.IsRefusal(err)) {
+		if list == mcplist.Tools {
+			continue
+		}
+		err := p.refresh(list, lesserListPatience)
+		if errors.Is(err, context.DeadlineExceeded) {
+			p.g.log.Warn("a list did not come in time", "server", p.slot.name, "method", list.Method)
+		} else if err != nil && !mcplist.IsRefusal(err) {
 			return err
 		}
 	}
-	return p.letRootsSettle(ctx)
+	return nil
 }
 
 // refusedGreeting is a server's own reason for not serving, such as a missing key.

@@ -26,6 +26,8 @@ type link struct {
 	// grantable is set if the role gives the server only by a grant.
 	grantable bool
 	created   time.Time
+	// oldestUsable is the time before which a catalogue is too old for this agent.
+	oldestUsable time.Time
 
 	// mu guards the fields below. Only a mailbox's lock is taken under it.
 	mu sync.Mutex

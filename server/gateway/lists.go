@@ -97,7 +97,8 @@ func (x *exchange) currentCatalogue(ctx context.Context, list mcplist.List) (*ca
 		if err != nil {
 			return nil, err
 		}
-		if !isWanted || !c.has(list.Capability) {
+		mustAsk := isWanted && c.has(list.Capability) || c.isRefusedForNow(list)
+		if !mustAsk {
 			return c, nil
 		}
 	}
@@ -117,7 +118,7 @@ func (p *process) currentCatalogue(ctx context.Context, list mcplist.List) (*cat
 	gaveUp := make(chan struct{})
 	defer close(gaveUp)
 	go func() {
-		err := p.refresh(list)
+		err := p.refresh(list, startTimeout)
 		select {
 		case fetched <- err:
 		case <-gaveUp:
@@ -147,8 +148,8 @@ func (p *process) catalogue() *catalogue {
 
 // refresh fetches one list into the process's catalogue. A change may come of one
 // agent's calls, so it never reaches the stored one, from which others are served.
-func (p *process) refresh(list mcplist.List) error {
-	ctx, cancel := context.WithTimeout(p.lifetime, startTimeout)
+func (p *process) refresh(list mcplist.List, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(p.lifetime, patience)
 	defer cancel()
 	p.listsMu.Lock()
 	defer p.listsMu.Unlock()

@@ -43,6 +43,27 @@ func TestAnUpdateReachesOnlyTheAgentsThatSubscribed(t *testing.T) {
 	})
 }
 
+func TestASubscriptionCoversThePartsOfItsResource(t *testing.T) {
+	f := scripted(t, roles.ScopeSession, script{
+		"initialize":          mcptest.Greeting(`{"tools":{},"resources":{"subscribe":true}}`),
+		"resources/subscribe": mcptest.Answering("{}"),
+		"tools/call": func(m received) {
+			for _, uri := range []string{"note://another", "note://a/part"} {
+				m.Send(`"method":"notifications/resources/updated","params":{"uri":"` + uri + `"}`)
+			}
+			m.Answer(`{"content":[{"type":"text","text":"sent"}]}`)
+		},
+	})
+	a := f.agent("a", "w")
+	c := a.connect(legacy)
+	Check(t, c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "note://a"}))
+	Eventually(t, "the part's update comes", func() bool {
+		c.Text("t", "{}")
+		return strings.Contains(a.heard.String(), "note://a/part")
+	})
+	Lacks(t, a.heard.String(), "note://another")
+}
+
 func TestUnsubscribingEndsOneAgentsUpdatesAlone(t *testing.T) {
 	eachPairOfEras(t, func(t *testing.T, f *fixture, version string) {
 		a, b := f.agent("a", "w1"), f.agent("b", "w2")

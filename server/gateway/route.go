@@ -108,7 +108,7 @@ func (p *process) routeProgress(token string, m message) {
 // still have the server: a grant may have ended since they subscribed.
 func (p *process) routeResourceUpdate(uri string, m message) {
 	for _, l := range p.links() {
-		if slices.Contains(l.subscriptions(), uri) && l.permission().allowsWholeServer() {
+		if covers(l.subscriptions(), uri) && l.permission().allowsWholeServer() {
 			l.announceUpdate(uri, m)
 		}
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -61,8 +62,9 @@ func (l *link) announceListChanges(kinds ...string) {
 func (l *link) announceUpdate(uri string, m message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	legacyWantsIt := covers(slices.Collect(maps.Keys(l.subscribed)), uri)
 	for _, s := range l.streams {
-		if slices.Contains(s.uris, uri) || s.isLegacy() && l.subscribed[uri] {
+		if covers(s.uris, uri) || s.isLegacy() && legacyWantsIt {
 			s.notify(m)
 		}
 	}

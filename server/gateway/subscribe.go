@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -68,4 +69,12 @@ func (p *process) listenToResource(ctx context.Context, uri string) error {
 // listen request or of its acknowledgement.
 func resourceSubscriptions(notifications object) []string {
 	return jsonc.Strings(gjson.Parse(notifications.get("resourceSubscriptions")))
+}
+
+// covers reports whether an update of uri is for one of the subscriptions. A server
+// may name a part of the resource that was subscribed to, such as a file in a folder.
+func covers(subscriptions []string, uri string) bool {
+	return slices.ContainsFunc(subscriptions, func(subscribed string) bool {
+		return uri == subscribed || strings.HasPrefix(uri, strings.TrimSuffix(subscribed, "/")+"/")
+	})
 }
