@@ -13,12 +13,11 @@ import (
 	context "context"
 	reflect "reflect"
 
-	gomock "go.uber.org/mock/gomock"
-
 	hooks "github.com/coppice/coppice/hooks"
 	tickets "github.com/coppice/coppice/server/tickets"
 	worktree "github.com/coppice/coppice/worktree"
 	workspace "github.com/coppice/coppice/worktree/workspace"
+	gomock "go.uber.org/mock/gomock"
 )
 
 // MockStore is a mock of Store interface.
