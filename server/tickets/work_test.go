@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +48,10 @@ func TestWorkGoesByOrderAndPriorityPastABadTicket(t *testing.T) {
 
 	worked, told, err := f.work(tickets.WorkOptions{})
 	Check(t, err)
-	Equal(t, f.landed(f.project.Root()), "urgent\nearly\nafter\nlate")
+	landed := strings.Fields(f.landed(f.project.Root()))
+	Equal(t, landed[:2], []string{"urgent", "early"})
+	// A slot is not kept empty during a landing, so late may start while after is still blocked.
+	Equal(t, slices.Sorted(slices.Values(landed[2:])), []string{"after", "late"})
 	Equal(t, worked.Unfinished, []string{refused})
 	Contains(t, told, "broken.json is damaged", "the pre_create hook")
 }
