@@ -244,6 +244,9 @@ func (m *Manager) stop(ctx context.Context, record agents.Record, session Sessio
 			stored.State = agents.Stopped
 		}
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // The agent has stopped, and another process has since removed its record.
+	}
 	return err
 }
 
