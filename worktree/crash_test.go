@@ -121,3 +121,25 @@ func TestAKilledMergeLandsWholeOrNotAtAll(t *testing.T) {
 		Equal(t, f.snapshot(f.root), before)
 	}, "merge", "a")
 }
+
+// A signal can reach git just after it has made a lock file, which then stays for good.
+func TestAGitThatHoldsALockOutlivesAKilledMerge(t *testing.T) {
+	f := newFixture(t)
+	f.Commit(f.create("a"), "new", "work")
+	f.Write(f.root+"/.git/hooks/reference-transaction", fmt.Sprintf(`#!/bin/sh
+[ "$1" = prepared ] && grep -q refs/heads/main || exit 0
+touch %s/locked
+while [ -e %[1]s/locked ]; do sleep 0.02; done
+sleep 0.3`, f.Dir))
+	merger := f.Command(f.root, driver(t), "merge", "a")
+	Check(t, merger.Start())
+	Eventually(t, "git holds the lock of main", func() bool { return exists(f.Dir, "locked") })
+	Check(t, merger.Process.Kill())
+	_ = merger.Wait()
+	Check(t, os.Remove(f.Path("locked")))
+
+	// Settling too early would take the file out, and then the branch would move.
+	Equal(t, f.branches(), []string{"main", "a"})
+	Equal(t, f.Git(f.root, "show", "main:new"), "work")
+	Equal(t, f.Git(f.root, "status", "--short"), "")
+}

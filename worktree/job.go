@@ -9,6 +9,7 @@ import (
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -51,6 +52,8 @@ type job struct {
 }
 
 var jobFormat = state.Format[job]{Version: 1, HoldsPaths: true}
+
+func (r *Repo) jobsDir() string { return r.statePath("jobs") }
 
 func (r *Repo) jobPath(id, suffix string) string { return r.statePath("jobs", id+suffix) }
 
@@ -113,7 +116,7 @@ func (r *Repo) settleJob(ctx context.Context, j *job) (err error) {
 
 // readJobs returns the stored jobs, both running and abandoned.
 func (r *Repo) readJobs() (jobs []job, err error) {
-	for _, id := range state.Names(r.statePath("jobs"), ".json") {
+	for _, id := range state.Names(r.jobsDir(), ".json") {
 		j, err := jobFormat.Read(r.jobPath(id, ".json"))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // It finished after the folder was listed.
@@ -133,7 +136,7 @@ func (r *Repo) readJobs() (jobs []job, err error) {
 // recoverJobs settles abandoned jobs. One that cannot be settled keeps its
 // worktree hidden, and must not stop work on the others.
 func (r *Repo) recoverJobs(ctx context.Context) {
-	for _, id := range state.Names(r.statePath("jobs"), ".json") {
+	for _, id := range state.Names(r.jobsDir(), ".json") {
 		unlock, err := state.TryLock(r.jobPath(id, ".lock"))
 		if unlock != nil {
 			err = r.recoverJob(ctx, id, unlock)
@@ -169,6 +172,7 @@ func (r *Repo) recoverJob(ctx context.Context, id string, unlock func()) error {
 		unlock()
 		return err
 	}
+	git.AwaitUnbroken(ctx, r.jobsDir())
 	return r.settleJob(ctx, &j)
 }
 

@@ -96,7 +96,7 @@ func (r *Repo) advanceCheckout(ctx context.Context, m *pendingMerge, wt Worktree
 	err := retry(ctx, func() error {
 		// Without a refresh, read-tree refuses a file whose timestamp alone changed.
 		_ = run.Run(ctx, "update-index", "-q", "--refresh")
-		return run.Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", j.From, j.Commit)
+		return run.Unbroken().Run(ctx, "read-tree", "-m", "-u", "--no-recurse-submodules", j.From, j.Commit)
 	})
 	if stderrContains(err, "would be overwritten", "not uptodate", ".lock': File exists") {
 		// Git refused before it changed anything, so there is nothing to undo.

@@ -120,10 +120,11 @@ func (r *Repo) mainDir() string { return cmp.Or(r.location.Load().Main(), r.Root
 // named outright, because safe.bareRepository=explicit forbids finding one.
 func (r *Repo) git() git.Runner {
 	loc := r.location.Load()
+	run := r.run.In(loc.Root).AwaitedAt(r.jobsDir())
 	if loc.Bare {
-		return r.run.In(loc.Root).Env("GIT_DIR=" + loc.Common)
+		return run.Env("GIT_DIR=" + loc.Common)
 	}
-	return r.run.In(loc.Root)
+	return run
 }
 
 // withoutIndex returns a runner for comparing commits. It names an index that
@@ -136,7 +137,7 @@ func (r *Repo) withoutIndex() git.Runner {
 // named outright. Left to search, git would take a worktree that has lost its
 // .git file for part of an enclosing repository.
 func (r *Repo) inWorktree(top, gitDir string) git.Runner {
-	return r.run.In(top).Env("GIT_DIR="+gitDir, "GIT_WORK_TREE="+top)
+	return r.run.In(top).AwaitedAt(r.jobsDir()).Env("GIT_DIR="+gitDir, "GIT_WORK_TREE="+top)
 }
 
 // lock takes the repository lock, which guards git's list of worktrees and its

@@ -27,6 +27,8 @@ type Runner struct {
 	env        environ.Env
 	configArgs []string // the -c options, which go before the subcommand
 	stdin      string
+	unbroken   bool
+	awaitedAt  string
 	log        *slog.Logger
 }
 
@@ -95,18 +97,16 @@ func (r Runner) Output(ctx context.Context, args ...string) (string, error) {
 // Stream writes standard output to stdout as it comes.
 func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) error {
 	var stderr bytes.Buffer
-	cmd := proc.Command(ctx, r.dir, r.env, r.program, slices.Concat(r.configArgs, args)...)
-	cmd.Stdout = stdout
-	cmd.Stderr = &stderr
-	if r.stdin != "" {
-		cmd.Stdin = strings.NewReader(r.stdin)
+	run := r.runTied
+	if r.isUnbroken(args[0]) {
+		run = r.runUnbroken
 	}
 
 	// Only the subcommand is logged and reported, because the other arguments
 	// may hold a URL with a password.
 	subcommand := args[0]
 	began := time.Now()
-	err := proc.Run(ctx, cmd)
+	err := run(ctx, args, stdout, &stderr)
 	r.log.DebugContext(ctx, "git", "command", subcommand, "dir", r.dir, "took", time.Since(began))
 	if err == nil {
 		return nil
@@ -123,6 +123,22 @@ func (r Runner) Stream(ctx context.Context, stdout io.Writer, args ...string) er
 		failure.ExitCode = exit.ExitCode()
 	}
 	return failure
+}
+
+// runTied runs a command that ends with this process, and with ctx.
+func (r Runner) runTied(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	cmd := r.command(ctx, args, stdout, stderr)
+	if r.stdin != "" {
+		cmd.Stdin = strings.NewReader(r.stdin)
+	}
+	return proc.Run(ctx, cmd)
+}
+
+func (r Runner) command(ctx context.Context, args []string, stdout, stderr io.Writer) *exec.Cmd {
+	cmd := proc.Command(ctx, r.dir, r.env, r.program, slices.Concat(r.configArgs, args)...)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
+	return cmd
 }
 
 // Run discards the output.

@@ -36,7 +36,19 @@ func run(ctx context.Context, cmd *exec.Cmd, started func(pid int)) error {
 		return err
 	}
 	started(cmd.Process.Pid)
-	err := cmd.Wait()
+	return outcome(ctx, cmd, cmd.Wait())
+}
+
+// RunUntied is [Run] for a command that carries on if this process dies.
+func RunUntied(ctx context.Context, cmd *exec.Cmd) error {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	return outcome(ctx, cmd, cmd.Wait())
+}
+
+// outcome turns what Wait returned into the error for the caller.
+func outcome(ctx context.Context, cmd *exec.Cmd, err error) error {
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return nil

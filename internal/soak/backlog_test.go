@@ -30,6 +30,9 @@ var (
 	seed        = flag.Uint64("seed", 1, "the seed of the backlog test's tickets and kills")
 )
 
+// jammedAfter is far longer than the back-off after the few kills that one ticket meets.
+const jammedAfter = 3 * time.Minute
+
 func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 	w, ctx := New(t), t.Context()
 	root := w.Repo("app")
@@ -43,6 +46,8 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 	ids := fillBacklog(t, foreman.Board(), random)
 
 	workKills, agentKills := 0, 0
+	landed := start
+	lastLanding := time.Now()
 	for isOver := false; !isOver; {
 		work := w.Command(root, helper, "coppice-helper", "backlog")
 		work.Stderr = t.Output()
@@ -63,6 +68,13 @@ func TestABacklogUnderRandomKillsLandsEachTicketOnce(t *testing.T) {
 			if err := <-ended; err != nil {
 				workKills++
 			}
+		}
+		if tip := w.Git(root, "rev-parse", "main"); tip != landed {
+			landed = tip
+			lastLanding = time.Now()
+		}
+		if time.Since(lastLanding) > jammedAfter {
+			t.Fatalf("nothing has landed for %s; git's lock files: %q", jammedAfter, w.Sh(root, "find .git -name '*.lock' -not -path '*/coppice/*'"))
 		}
 	}
 	t.Logf("work was killed %d times, and agents %d times", workKills, agentKills)
