@@ -87,7 +87,7 @@ func (r *Repo) warnOfInheritedSettings(ctx context.Context, c *pendingCreate) {
 		return
 	}
 	var replaced []string
-	if c.upstream != "" {
+	if c.upstream != (upstream{}) {
 		replaced = []string{"remote", "merge"}
 	}
 	r.warnOfLeftSettings(ctx, c.Branch, &c.Report, replaced...)

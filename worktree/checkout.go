@@ -27,9 +27,8 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 			c.warnf("the sparse folder %s does not exist on this branch", folder)
 		}
 	}
-	// From here on someone could work in it, unless it is a merge's scratch
-	// checkout, which has no branch.
-	c.job.Usable = c.Branch != ""
+	// From here on someone could work in it, unless it is a merge's scratch checkout.
+	c.job.Usable = !c.isScratch
 	if err := r.saveJob(&c.job); err != nil {
 		return err
 	}
@@ -85,9 +84,8 @@ func (r *Repo) mayUseWarmPool(c *pendingCreate) bool {
 // checkOutFiles takes the tracked files from the pool or, if no slot fits, has
 // git write them.
 func (r *Repo) checkOutFiles(ctx context.Context, c *pendingCreate) (err error) {
-	// A merge's scratch checkout, which has no branch, takes a slot only if that will
-	// be replaced.
-	if r.mayUseWarmPool(c) && (c.Branch != "" || r.opts.Pool > 0) {
+	// A merge's scratch checkout takes a slot only if that will be replaced.
+	if r.mayUseWarmPool(c) && (!c.isScratch || r.opts.Pool > 0) {
 		c.Pooled, err = r.claimWarmSlot(ctx, c)
 		if err != nil || c.Pooled {
 			return err

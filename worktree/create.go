@@ -10,6 +10,8 @@ import (
 
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/state"
 )
 
 // CreateOptions configure [Repo.Create].
@@ -28,6 +30,17 @@ type CreateOptions struct {
 	// TrustCode consents to hooks, submodules and included files for a pull
 	// request, which is a stranger's code.
 	TrustCode bool
+
+	// MustBeNew refuses a branch that exists, here or on a remote, with [ErrExists].
+	// MustExist refuses one that does not, with [ErrNotFound].
+	MustBeNew, MustExist bool
+	// Upstream is the branch to track: a remote's, such as "origin/fix", which need
+	// not exist yet, or a local one. Empty means a remote's branch of the same
+	// name, if the branch is made from that.
+	Upstream string
+	// Detached checks out a commit with no branch. The name may then be any revision,
+	// or a branch that has a worktree already. Find the result by its path.
+	Detached bool
 }
 
 // Created is a worktree that is ready to work in.
@@ -53,12 +66,13 @@ type pendingCreate struct {
 	config gitConfig
 	// mainDir is the main checkout as it was before the create. In a bare layout
 	// the new worktree may take its place.
-	mainDir string
-	// upstream is the remote whose branch of the same name is tracked.
-	upstream string
-	job      job
-	warmth   warmth
-	included *includedFiles
+	mainDir  string
+	upstream upstream
+	// isScratch marks a merge's checkout, which nobody else gets to see.
+	isScratch bool
+	job       job
+	warmth    warmth
+	included  *includedFiles
 }
 
 // Create makes a worktree for a new branch, a local one, one that is only on a
@@ -75,7 +89,7 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 	}
 	if err := r.buildWorktree(ctx, c); err != nil {
 		if ctx.Err() != nil {
-			err = fmt.Errorf("the worktree for %s was not made: %w", c.Branch, err)
+			err = fmt.Errorf("the worktree for %s was not made: %w", cmp.Or(c.Branch, branch), err)
 		}
 		return Created{}, fault.Join(err, r.settleJob(ctx, &c.job))
 	}
@@ -91,9 +105,12 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 
 // Ensure is [Repo.Create] that returns the branch's worktree if it has one,
 // and replaces one whose directory is gone. An existing worktree is given
-// [CreateOptions.Role], if that is set.
+// [CreateOptions.Role], if that is set, and is otherwise left as it is.
 func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (Created, error) {
 	opts = cmp.Or(opts, &CreateOptions{})
+	if opts.MustBeNew || opts.Detached {
+		return r.Create(ctx, branch, opts) // No existing worktree could serve.
+	}
 	for {
 		wt, err := r.Find(ctx, branch)
 		if err == nil && wt.Branch == branch {
@@ -144,6 +161,7 @@ func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 		}
 		rival, err := r.planAndReserve(ctx, c)
 		if rival == nil {
+			c.dropBranchIfDetached()
 			return err
 		}
 		if err := r.awaitJob(ctx, *rival); err != nil {
@@ -151,7 +169,7 @@ func (r *Repo) reserveCreate(ctx context.Context, c *pendingCreate) error {
 		}
 		// Forget the parts of the old plan that the next would not overwrite.
 		c.Report = Report{}
-		c.upstream = ""
+		c.upstream = upstream{}
 	}
 }
 
@@ -184,27 +202,36 @@ func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, er
 	if err != nil {
 		return nil, err
 	}
-	for _, j := range snap.jobs {
-		if j.Branch == c.Branch {
-			return &j, nil
+	branch := c.Branch
+	folder := c.Branch
+	if c.opts.Detached {
+		// Any number can have one commit, and none may take a branch's folder.
+		branch = ""
+		folder = layout.Slug(folder) + "-" + state.NewID()
+	} else {
+		for _, j := range snap.jobs {
+			if j.Branch == branch {
+				return &j, nil
+			}
+		}
+		if err := snap.checkBranchFree(branch); err != nil {
+			return nil, err
 		}
 	}
-	if err := snap.checkBranchFree(c.Branch); err != nil {
-		return nil, err
-	}
 	r.followMovedWorktrees(ctx, snap.all...)
-	if c.Path, err = r.choosePath(snap, c.Branch, c.opts.Dir); err != nil {
+	if c.Path, err = r.choosePath(snap, folder, c.opts.Dir); err != nil {
 		return nil, err
 	}
 	if c.Port, err = r.freePort(snap, 0); err != nil {
 		return nil, err
 	}
 	c.job = job{
-		Kind:   jobCreate,
-		Path:   c.Path,
-		Branch: c.Branch,
-		Port:   c.Port,
-		Parent: highestMissingDir(filepath.Dir(c.Path)),
+		Kind:     jobCreate,
+		Path:     c.Path,
+		Branch:   branch,
+		Detached: c.opts.Detached,
+		Port:     c.Port,
+		Parent:   highestMissingDir(filepath.Dir(c.Path)),
 	}
 	return nil, r.beginJob(ctx, &c.job)
 }
@@ -227,6 +254,10 @@ func (r *Repo) buildWorktree(ctx context.Context, c *pendingCreate) error {
 		return err
 	}
 	crash.Point("prepared")
+	if !c.NewBranch {
+		// This comes last, because an undo does not put an existing branch's config back.
+		r.trackUpstream(ctx, c.Branch, c.upstream, &c.Report)
+	}
 	r.opts.Steps.PostCreate.runAndWarn(ctx, c.Worktree, c.Path, &c.Report)
 	// A step that was interrupted has left the worktree half ready.
 	return ctx.Err()

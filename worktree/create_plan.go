@@ -17,6 +17,12 @@ func (r *Repo) checkRequestAndFetch(ctx context.Context, c *pendingCreate) error
 	if err := checkSparse(c.opts.Sparse); err != nil {
 		return err
 	}
+	if err := c.opts.checkDemands(); err != nil {
+		return err
+	}
+	if c.opts.Detached && !strings.HasPrefix(c.Branch, "pr:") {
+		return r.fetchForRevision(ctx, c)
+	}
 	// The name is checked after the fetch, which turns pr:123 into a branch's. One
 	// with a NUL cannot be passed to git at all, so it is refused first.
 	if strings.ContainsRune(c.Branch, 0) {
@@ -31,7 +37,7 @@ func (r *Repo) checkRequestAndFetch(ctx context.Context, c *pendingCreate) error
 // planCreate decides which commit the worktree starts at, and changes nothing. It
 // runs beside [Repo.tryReserve], and so must not use c's path, port or job.
 func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
-	known, err := r.readRefs(ctx, c.Branch, c.opts.Base)
+	known, err := r.readRefs(ctx, c.Branch, c.opts.Base, c.opts.Upstream)
 	if err != nil {
 		return err
 	}
@@ -40,7 +46,10 @@ func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
 	// A branch that starts from a pull request holds a stranger's code too.
 	fromPull := known.isPull(c.Branch) || known.isPull(path.Base(c.opts.Base))
 	c.Untrusted = fromPull && !c.opts.TrustCode
-	c.NewBranch = known.local(c.Branch) == ""
+	if err := c.checkExistence(known); err != nil {
+		return err
+	}
+	c.NewBranch = !c.opts.Detached && known.local(c.Branch) == ""
 	if c.NewBranch {
 		if err := r.checkNewName(ctx, c.Branch, known); err != nil {
 			return err
@@ -55,6 +64,12 @@ func (r *Repo) planCreate(ctx context.Context, c *pendingCreate) error {
 	c.Base = start.name
 	c.BaseCommit = start.commit
 	c.BaseReason = start.reason
+	if c.opts.Upstream != "" {
+		c.upstream, err = r.resolveUpstream(ctx, c.opts.Upstream, known)
+		if err != nil {
+			return err
+		}
+	}
 	r.warnOfSurprises(ctx, c)
 	r.warnOfInheritedSettings(ctx, c)
 	return nil
@@ -87,7 +102,10 @@ func (r *Repo) checkNewName(ctx context.Context, branch string, known refs) erro
 func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (base, error) {
 	local := known.local(c.Branch)
 	pull := known.pull(c.Branch)
-	if local != "" {
+	if c.opts.Detached && c.opts.Base != "" {
+		return r.resolveBase(ctx, c.opts.Base, known)
+	}
+	if local != "" && !c.opts.Detached {
 		if c.opts.Base != "" {
 			c.warnf("%s exists already, so the base %s was not used", c.Branch, c.opts.Base)
 		}
@@ -108,7 +126,7 @@ func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (b
 		c.warnf("%s", start.doubt)
 	}
 	if start.remote != "" && start.branch == c.Branch {
-		c.upstream = start.remote
+		c.upstream = upstream{remote: start.remote, branch: c.Branch}
 		start.reason = "remote branch"
 		return start, nil
 	}

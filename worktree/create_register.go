@@ -8,7 +8,6 @@ import (
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/shell"
 )
 
 // register makes the branch and an empty worktree. The caller holds the
@@ -79,25 +78,9 @@ func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreat
 		}
 		return err
 	}
-	if c.upstream != "" {
-		r.trackUpstream(ctx, c.Branch, c.upstream, &c.Report)
-	}
+	r.trackUpstream(ctx, c.Branch, c.upstream, &c.Report)
 	crash.Point("branch made")
 	return nil
-}
-
-// trackUpstream sets the new branch's upstream. A failure is only a warning, since
-// some agents' sandboxes keep the config locked for as long as a command runs.
-func (r *Repo) trackUpstream(ctx context.Context, branch, remote string, report *Report) {
-	section := "branch." + branch
-	err := runWithRetry(ctx, r.git(), "config", "--", section+".remote", remote)
-	if err == nil {
-		err = runWithRetry(ctx, r.git(), "config", "--", section+".merge", headsPrefix+branch)
-	}
-	if err != nil {
-		command := shell.Join("git", "branch", "--set-upstream-to", remote+"/"+branch, branch)
-		report.warnf("%s tracks nothing yet; run `%s` later: %v", branch, command, err)
-	}
 }
 
 // clashingBranch picks the other branch's name out of git's message, which ends

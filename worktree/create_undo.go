@@ -88,7 +88,8 @@ func (r *Repo) mayHoldWork(ctx context.Context, wt Worktree, j *job) bool {
 		return err != nil || unsaved.hasWork()
 	}
 	// Nobody finds a merge's scratch checkout, nor one whose create fails at once.
-	if !j.wasAbandoned || j.Branch == "" || len(state.Names(wt.Path, "")) == 0 {
+	isScratch := j.Branch == "" && !j.Detached
+	if !j.wasAbandoned || isScratch || len(state.Names(wt.Path, "")) == 0 {
 		return false
 	}
 	run := r.inWorktree(wt.Path, wt.gitDir)

@@ -36,6 +36,8 @@ type job struct {
 	From string `json:"from,omitempty"`
 	// Parent is the highest directory that a create has to make above Path.
 	Parent string `json:"parent,omitempty"`
+	// Detached tells a create that was asked for with no branch from a merge's scratch checkout.
+	Detached bool `json:"detached,omitempty"`
 	// Usable means that a create got far enough for someone to work in Path.
 	Usable bool `json:"usable,omitempty"`
 	// Trash is the entry that a remove fills or a restore empties.

@@ -332,7 +332,7 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 	if step == nil {
 		return nil
 	}
-	c := &pendingCreate{config: m.config, mainDir: r.mainDir()}
+	c := &pendingCreate{config: m.config, mainDir: r.mainDir(), isScratch: true}
 	c.Commit = result
 	c.Untrusted = m.source.Untrusted
 	dir, err := r.placesDir()

@@ -15,9 +15,9 @@ import (
 
 // claimSlot fills a registered worktree from the pool, if a slot fits.
 func (r *Repo) claimSlot(ctx context.Context, c *pendingCreate) (claimed bool, err error) {
-	// A merge's scratch checkout, which has no branch, is not worth a slot. A
-	// sparse checkout does not want all of a slot's files.
-	if c.Branch == "" || c.isSparse() {
+	// A merge's scratch checkout is not worth a slot. A sparse checkout does not
+	// want all of a slot's files.
+	if c.isScratch || c.isSparse() {
 		return false, nil
 	}
 	for _, id := range state.Names(r.statePath("pool", "ready"), "") {

@@ -46,7 +46,7 @@ func (r *Repo) Push(ctx context.Context, branch string, opts *PushOptions) (_ Pu
 		return Pushed{}, err
 	}
 	if config.get("branch."+branch+".remote") == "" {
-		r.trackUpstream(ctx, branch, pushed.Remote, &pushed.Report)
+		r.trackUpstream(ctx, branch, upstream{remote: pushed.Remote, branch: branch}, &pushed.Report)
 	}
 	return pushed, nil
 }

@@ -26,7 +26,7 @@ func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) 
 	switch {
 	case ctx.Err() != nil:
 		return cmp.Or(err, ctx.Err())
-	case err != nil && c.Branch == "":
+	case err != nil && c.isScratch:
 		return err // A merge must not land a commit whose dependencies cannot be installed.
 	case err != nil:
 		c.warnf("%v", err)
