@@ -34,7 +34,8 @@ func TestEachPackageLinksOnlyWhatIsBelowIt(t *testing.T) {
 		"server/doctor":              workspace + "server server/gateway",
 	} {
 		for _, linked := range ours(goList(t, "-deps", "./"+pkg)) {
-			if linked != pkg && !strings.HasPrefix(linked, "internal/") && !slices.Contains(strings.Fields(may), linked) {
+			isCommon := strings.HasPrefix(linked, "internal/") || linked == "worktree/warning"
+			if linked != pkg && !isCommon && !slices.Contains(strings.Fields(may), linked) {
 				t.Errorf("%s links %s", pkg, linked)
 			}
 		}

@@ -24,7 +24,7 @@ type Clash struct {
 func (c Clash) String() string {
 	text := fmt.Sprintf("%s: the %s definition (%s) wins over the %s one (%s)", c.Name, c.Winner, c.WinnerFile, c.Loser, c.LoserFile)
 	if c.Loser == SourceLocal && c.Winner != SourceLocal {
-		text += "; Claude Code started by hand inherits the parent's local servers and lets them win, so start it with `coppice run`"
+		text += "; Claude Code started by hand inherits the parent's local servers and lets them win, so have Coppice launch it"
 	}
 	return text
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/shell"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // maxBranchName is the length, in bytes, of the longest branch name accepted.
@@ -77,7 +78,7 @@ func (r *Repo) warnOfLeftSettings(ctx context.Context, branch string, report *Re
 	if len(left) == 0 {
 		return
 	}
-	report.warnf("git's config still has settings of the deleted branch %s (%s), and they apply to a new one of that name: clear them with `%s`",
+	report.warnf(warning.GitConfig, "git's config still has settings of the deleted branch %s (%s), and they apply to a new one of that name: clear them with `%s`",
 		branch, strings.Join(left, ", "), shell.Join("git", "config", "--remove-section", "branch."+branch))
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // populate fills a registered worktree: first the tracked files, and then, if
@@ -24,7 +25,7 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	}
 	for _, folder := range c.opts.Sparse {
 		if !state.Exists(filepath.Join(c.Path, folder)) {
-			c.warnf("the sparse folder %s does not exist on this branch", folder)
+			c.warnf(warning.FilesMissing, "the sparse folder %s does not exist on this branch", folder)
 		}
 	}
 	// From here on someone could work in it, unless it is a merge's scratch checkout.
@@ -35,8 +36,11 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	crash.Point("checked out")
 
 	if c.Untrusted {
-		c.warnf("this is a stranger's code, so it got no hooks, submodules, included files or MCP config; " +
-			"once you have read it, remove the worktree and create it again with --trust-code")
+		c.Warn(warning.Warning{
+			Code: warning.UntrustedCode,
+			Text: "this is a stranger's code, so it got no hooks, submodules, included files or MCP config",
+			Hint: "once you have read it, remove the worktree and create it again with --trust-code",
+		})
 		return nil
 	}
 	if !r.opts.SkipSubmodules {
@@ -144,7 +148,7 @@ func (r *Repo) checkLFS(ctx context.Context, config gitConfig, commit string, re
 		return ErrLFSMissing
 	}
 	if !filterConfigured {
-		report.warnf("LFS files are pointers, because `git lfs install` has not been run")
+		report.warnf(warning.FilesMissing, "LFS files are pointers, because `git lfs install` has not been run")
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // copier copies files from one checkout to another, several folders at once. No
@@ -138,7 +139,7 @@ func (c *copier) copyFolder(ctx context.Context, rel string, mode fs.FileMode) e
 	if hasGit && !c.verbatim && c.sharesGitDir(source) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.report.warnf("%s was not copied: it is a checkout whose repository lies elsewhere, and a copy would share its index", rel)
+		c.report.warnf(warning.FilesMissing, "%s was not copied: it is a checkout whose repository lies elsewhere, and a copy would share its index", rel)
 		return nil
 	}
 	if err := c.makeFolder(rel, mode); err != nil {

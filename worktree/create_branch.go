@@ -6,6 +6,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/shell"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // This file holds what a create can demand of its branch.
@@ -96,6 +97,6 @@ func (r *Repo) trackUpstream(ctx context.Context, branch string, tracked upstrea
 	}
 	if err != nil {
 		command := shell.Join("git", "branch", "--set-upstream-to", tracked.String(), branch)
-		report.warnf("the upstream of %s was not set; run `%s` later: %v", branch, command, err)
+		report.warnf(warning.GitConfig, "the upstream of %s was not set; run `%s` later: %v", branch, command, err)
 	}
 }

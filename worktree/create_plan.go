@@ -9,6 +9,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // checkRequestAndFetch refuses a request that could never be met, and does the
@@ -107,10 +108,10 @@ func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (b
 	}
 	if local != "" && !c.opts.Detached {
 		if c.opts.Base != "" {
-			c.warnf("%s exists already, so the base %s was not used", c.Branch, c.opts.Base)
+			c.warnf(warning.UnexpectedBase, "%s exists already, so the base %s was not used", c.Branch, c.opts.Base)
 		}
 		if pull != "" && pull != local {
-			c.warnf("%s differs from the pull request, whose head is %s", c.Branch, pullsPrefix+c.Branch)
+			c.warnf(warning.UnexpectedBase, "%s differs from the pull request, whose head is %s", c.Branch, pullsPrefix+c.Branch)
 		}
 		return base{commit: local, reason: "existing branch"}, nil
 	}
@@ -123,7 +124,7 @@ func (r *Repo) chooseStart(ctx context.Context, c *pendingCreate, known refs) (b
 		return base{}, err
 	}
 	if start.doubt != "" {
-		c.warnf("%s", start.doubt)
+		c.warnf(warning.UnexpectedBase, "%s", start.doubt)
 	}
 	if start.remote != "" && start.branch == c.Branch {
 		c.upstream = upstream{remote: start.remote, branch: c.Branch}
@@ -150,7 +151,7 @@ func (r *Repo) startOfNewBranch(ctx context.Context, c *pendingCreate, known ref
 		c.Notes = append(c.Notes, fmt.Sprintf("this clone fetches only some branches, so %s is new even if %s/%[1]s exists; --fetch looks for it", c.Branch, remote))
 	}
 	if owner, name := known.config.splitRemoteBranch(c.Branch); owner != "" {
-		c.warnf("%s is a new local branch, and not the branch %s of the remote %s", c.Branch, name, owner)
+		c.warnf(warning.UnexpectedBase, "%s is a new local branch, and not the branch %s of the remote %s", c.Branch, name, owner)
 	}
 	return r.resolveBase(ctx, "", known)
 }
@@ -191,14 +192,16 @@ func (r *Repo) compareBaseWithRemote(ctx context.Context, c *pendingCreate, star
 			return theirs, nil
 		}
 		if behind {
-			c.warnf("the base %s is behind %s; use --fetch to start from the newer commit", start.name, theirs.name)
+			stale := warning.Newf(warning.Behind, "the base %s is behind %s", start.name, theirs.name)
+			stale.Hint = "use --fetch to start from the newer commit"
+			c.Warn(stale)
 			return start, nil
 		}
 		// A shallow clone may lack the commits that would show the base to be behind.
 		if c.opts.Fetch || r.isShallow() {
 			ahead, err := r.isAncestor(ctx, theirs.commit, start.commit)
 			if err == nil && !ahead {
-				c.warnf("the base %s lacks commits of %s, and was used all the same; give %[2]s as the base to start there", start.name, theirs.name)
+				c.warnf(warning.Behind, "the base %s lacks commits of %s, and was used all the same; give %[2]s as the base to start there", start.name, theirs.name)
 			}
 		}
 	}
@@ -211,7 +214,7 @@ func (r *Repo) isShallow() bool { return state.Exists(filepath.Join(r.commonDir(
 func (r *Repo) warnOfSurprises(ctx context.Context, c *pendingCreate) {
 	loc := r.location.Load()
 	if loc.isCheckoutMarkedBare() {
-		c.warnf("%s", markedBareAdvice(loc.Root))
+		c.warnf(warning.GitConfig, "%s", markedBareAdvice(loc.Root))
 	}
 	inLinkedWorktree := loc.GitDir != loc.Common
 	if len(c.opts.Sparse) > 0 || !inLinkedWorktree || !state.Exists(filepath.Join(loc.GitDir, "info", "sparse-checkout")) {

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // gitHooksDir returns the folder of git's hooks. A relative core.hooksPath is
@@ -46,7 +47,7 @@ func (r *Repo) copyGitHooks(ctx context.Context, c *pendingCreate) error {
 		c.Copied = append(c.Copied, dir+"/")
 		return copyTree(ctx, c.mainDir, c.Path, dir, &c.Report)
 	}
-	c.warnf("core.hooksPath is %s, which this worktree lacks, so git runs no hooks here", dir)
+	c.warnf(warning.GitConfig, "core.hooksPath is %s, which this worktree lacks, so git runs no hooks here", dir)
 	return nil
 }
 
@@ -94,7 +95,7 @@ func (r *Repo) runPostCheckout(ctx context.Context, c *pendingCreate) error {
 			return ctx.Err()
 		}
 		if err != nil {
-			c.warnf("git's post-checkout hook failed (%v): %.2000s", err, bytes.TrimSpace(output.Bytes()))
+			c.warnf(warning.HookFailed, "git's post-checkout hook failed (%v): %.2000s", err, bytes.TrimSpace(output.Bytes()))
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // includeFile holds patterns, in the form of .gitignore, for the ignored files
@@ -65,7 +66,7 @@ func (f *includedFiles) copyTo(ctx context.Context, dest string, warmed []string
 	var absent []string
 	for _, entry := range included {
 		if layout.ThroughSymlink(dest, strings.TrimSuffix(entry, "/")) {
-			report.warnf("%s was not copied: on this branch its folder is a symlink", entry)
+			report.warnf(warning.FilesMissing, "%s was not copied: on this branch its folder is a symlink", entry)
 		} else if !state.Exists(filepath.Join(dest, entry)) {
 			absent = append(absent, entry)
 		}
@@ -79,7 +80,7 @@ func (f *includedFiles) copyTo(ctx context.Context, dest string, warmed []string
 	for _, entry := range absent {
 		_, ignored := slices.BinarySearch(ignoredInDest, entry)
 		if !ignored {
-			report.warnf("%s was not copied: this branch does not ignore it, so it could be committed", entry)
+			report.warnf(warning.FilesMissing, "%s was not copied: this branch does not ignore it, so it could be committed", entry)
 			continue
 		}
 		if err := moved.copy(ctx, dest, entry, report); err != nil {
@@ -160,7 +161,7 @@ func (r *Repo) inheritProjectFiles(ctx context.Context, c *pendingCreate) error 
 			return err
 		}
 		if tracked != "" {
-			c.warnf("%s no longer applies: this is now the main checkout, and only %s has it", file, formerMain)
+			c.warnf(warning.FilesMissing, "%s no longer applies: this is now the main checkout, and only %s has it", file, formerMain)
 			continue
 		}
 		if err := copyTree(ctx, formerMain, c.Path, file, &c.Report); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // largestSearched is the size above which an included file is not searched for paths.
@@ -82,7 +83,7 @@ func (m *relocation) copy(ctx context.Context, dest, entry string, report *Repor
 	if len(m.misled) > 1 {
 		files += fmt.Sprintf(" and %d more", len(m.misled)-1)
 	}
-	report.warnf("%s may still lead to the main checkout, since its path cannot be rewritten safely in %s: "+
+	report.warnf(warning.WrongPath, "%s may still lead to the main checkout, since its path cannot be rewritten safely in %s: "+
 		"make the folder with a warm hook, and take it out of %s", entry, files, includeFile)
 	return nil
 }

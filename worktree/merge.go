@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Strategy is how a branch's commits reach the target.
@@ -135,7 +136,7 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 		m.UpToDate = true
 		integrated, _ := r.isIntegrated(ctx, m.source.Commit, m.Commit) // It only decides a warning.
 		if !integrated {
-			m.warnf("the commits of %[1]s cancel out; if some were squashed into %[2]s before, "+
+			m.warnf(warning.WorkLeftOut, "the commits of %[1]s cancel out; if some were squashed into %[2]s before, "+
 				"merge %[2]s into %[1]s and make the later change again", m.Branch, m.Target)
 		}
 		if m.opts.Remote != "" && !m.opts.Preview {
@@ -145,7 +146,7 @@ func (r *Repo) mergeInTurn(ctx context.Context, m *pendingMerge) error {
 	}
 	if m.opts.Commit == "" { // A caller who names the commit has looked at it.
 		if marked, _ := r.withoutIndex().AddedConflictMarkers(ctx, m.Commit, result); len(marked) > 0 {
-			m.warnf("%s seems to have conflict markers left in %s", m.Branch, abridge(marked))
+			m.warnf(warning.ConflictMarkers, "%s seems to have conflict markers left in %s", m.Branch, abridge(marked))
 		}
 	}
 	if m.opts.Preview {
@@ -263,7 +264,9 @@ func (r *Repo) warnOfCarriedBase(ctx context.Context, m *pendingMerge) error {
 	}
 	landedBefore, err := r.isIntegrated(ctx, fork, m.Commit)
 	if err == nil && !landedBefore {
-		m.warnf("%s was made from %s, so this also brings commits of %[2]s to %s; --into names another target", m.Branch, m.source.Base, m.Target)
+		bringsMore := warning.Newf(warning.UnexpectedBase, "%s was made from %s, so this also brings commits of %[2]s to %s", m.Branch, m.source.Base, m.Target)
+		bringsMore.Hint = "--into names another target"
+		m.Warn(bringsMore)
 	}
 	return err
 }
@@ -293,7 +296,7 @@ func (r *Repo) mergeTarget(ctx context.Context, m *pendingMerge) (string, error)
 	}
 	usual, err := r.resolveBase(ctx, "", known)
 	if usual.doubt != "" {
-		m.warnf("%s", usual.doubt)
+		m.warnf(warning.UnexpectedBase, "%s", usual.doubt)
 	}
 	return cmp.Or(usual.branch, usual.name), err
 }
@@ -317,9 +320,9 @@ func (r *Repo) checkWorkLeftOut(ctx context.Context, m *pendingMerge) error {
 	if m.opts.RequireClean {
 		return fault.Hint(unsaved, "Commit or delete those changes, then try again.")
 	}
-	m.warnf("only commits are merged: %v", unsaved)
+	m.warnf(warning.WorkLeftOut, "only commits are merged: %v", unsaved)
 	if slices.ContainsFunc(unsaved.Commits, func(commit string) bool { return strings.Contains(commit, inSubmodule) }) {
-		m.warnf("push the submodule's commits, or other clones will not be able to check out %s", m.Target)
+		m.warnf(warning.WorkLeftOut, "push the submodule's commits, or other clones will not be able to check out %s", m.Target)
 	}
 	return nil
 }
@@ -352,7 +355,7 @@ func (r *Repo) runPreMerge(ctx context.Context, m *pendingMerge, result string) 
 		return err
 	}
 	if !c.Warm && !c.Untrusted {
-		m.Warnings = append(m.Warnings, c.Warnings...) // They may explain why the step fails.
+		m.Warn(c.WarningDetails...) // They may explain why the step fails.
 	}
 	scratch := m.source
 	scratch.Path = c.Path

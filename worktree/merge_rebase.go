@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // rebaseCommits copies the branch's commits onto the target and returns the last
@@ -35,7 +37,7 @@ func (r *Repo) rebaseCommits(ctx context.Context, m *pendingMerge, canFastForwar
 		tree, err := r.cherryPickTree(ctx, m, headTree, original)
 		if errors.Is(err, ErrConflict) && hasMerges {
 			// A merge on the branch may have resolved it, and a copy would lose that.
-			m.warnf("%s lands as one commit, since its own conflict with %s one by one", m.Branch, m.Target)
+			m.warnf(warning.CommitsSquashed, "%s lands as one commit, since its own conflict with %s one by one", m.Branch, m.Target)
 			return r.makeSquashCommit(ctx, m)
 		}
 		if err != nil {

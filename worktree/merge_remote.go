@@ -1,6 +1,10 @@
 package worktree
 
-import "context"
+import (
+	"context"
+
+	"github.com/coppice/coppice/worktree/warning"
+)
 
 // aimAtRemote has a merge start from the remote's copy of its target. A remote that
 // lacks the branch is given the local one, with the merge.
@@ -30,7 +34,7 @@ func (r *Repo) followRemote(ctx context.Context, m *pendingMerge, result string)
 	}
 	canFollow, err := r.isAncestor(ctx, local, result)
 	if err == nil && !canFollow {
-		m.warnf("your %[1]s has commits that %[2]s lacks, so it was left as it is: merge %[2]s/%[1]s into it", m.Target, m.opts.Remote)
+		m.warnf(warning.Behind, "your %[1]s has commits that %[2]s lacks, so it was left as it is: merge %[2]s/%[1]s into it", m.Target, m.opts.Remote)
 		return
 	}
 	if err == nil {
@@ -39,6 +43,6 @@ func (r *Repo) followRemote(ctx context.Context, m *pendingMerge, result string)
 	}
 	m.Commit = result
 	if err != nil {
-		m.warnf("your %[1]s is behind %[2]s/%[1]s: %[3]v", m.Target, m.opts.Remote, err)
+		m.warnf(warning.Behind, "your %[1]s is behind %[2]s/%[1]s: %[3]v", m.Target, m.opts.Remote, err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // followSubmodules moves the submodules of the target's checkout along with the
@@ -28,7 +29,7 @@ func (r *Repo) followSubmodules(ctx context.Context, m *pendingMerge, changes []
 			_ = run.Run(ctx, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--", sourceDir, commit)
 		}
 		if err := run.Run(ctx, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit, "--"); err != nil {
-			m.warnf("the submodule %s is behind: run `git submodule update` in %s", c.file, m.targetDir)
+			m.warnf(warning.Behind, "the submodule %s is behind: run `git submodule update` in %s", c.file, m.targetDir)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // maxPool is the most checkouts that the pool may hold.
@@ -68,7 +69,7 @@ func (r *Repo) deferMaintenance(ctx context.Context, report *Report) (deferred b
 		return false
 	}
 	if err := r.opts.Defer(ctx); err != nil {
-		report.warnf("background work was not started: %v", err)
+		report.warnf(warning.Upkeep, "background work was not started: %v", err)
 		return false
 	}
 	return true

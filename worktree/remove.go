@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // RemoveOptions configure [Repo.Remove].
@@ -97,7 +98,12 @@ func (r *Repo) carryOutRemoval(ctx context.Context, name string, opts RemoveOpti
 		removed.Notes = append(removed.Notes, "its directory was not there; if that comes back, restore joins it to git again")
 	}
 	if wasFull {
-		removed.warnf("the disk is full, and the files are still in the trash: `coppice trash purge %s` deletes them", removed.TrashID)
+		removed.Warn(warning.Warning{
+			Code:    warning.DiskFull,
+			Subject: removed.TrashID,
+			Text:    "the disk is full, and the files are still in the trash",
+			Hint:    "`coppice trash purge " + removed.TrashID + "` deletes them",
+		})
 	}
 	r.opts.Steps.PostRemove.runAndWarn(ctx, wt, r.mainDir(), &removed.Report)
 	return removed, nil
@@ -109,7 +115,7 @@ func (r *Repo) tidyTrash(ctx context.Context, report *Report) {
 		return
 	}
 	if err := r.sweepTrash(ctx); err != nil {
-		report.warnf("the trash was not tidied: %v", err)
+		report.warnf(warning.Upkeep, "the trash was not tidied: %v", err)
 	}
 }
 
@@ -267,7 +273,7 @@ func (r *Repo) trashWorktrees(ctx context.Context, plan removal, opts RemoveOpti
 			if removed.BranchDeleted {
 				r.warnOfLeftSettings(ctx, wt.Branch, &removed.Report)
 			} else {
-				removed.warnf("%s moved during the remove, so it was kept", wt.Branch)
+				removed.warnf(warning.BranchMoved, "%s moved during the remove, so it was kept", wt.Branch)
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // RestoreOptions configure [Repo.Restore].
@@ -63,7 +64,7 @@ func (r *Repo) Restore(ctx context.Context, name string, opts *RestoreOptions) (
 	}
 	rewarmed, err := r.rewarm(ctx, restored.Worktree, lostCaches, &restored.Report)
 	if err != nil {
-		restored.warnf("%v", err)
+		restored.warnf(warning.HookFailed, "%v", err)
 	}
 	if entry.Slimmed && !rewarmed {
 		restored.Notes = append(restored.Notes, "the trash had given up caches such as node_modules: install them again")
@@ -142,7 +143,7 @@ func (r *Repo) prepareRestoreBranch(ctx context.Context, snap snapshot, entry tr
 	case pausedBranch(entry.gitDir()) != "":
 		return nil // In a paused rebase or a bisect, HEAD is expected to differ from the branch.
 	default:
-		report.warnf("%s has moved since the remove, so HEAD is detached at the commit that these files belong to", j.Branch)
+		report.warnf(warning.BranchMoved, "%s has moved since the remove, so HEAD is detached at the commit that these files belong to", j.Branch)
 		j.Branch = ""
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // makeWhole gives an entry back all that it lacks while it is still in the trash.
@@ -26,7 +27,7 @@ func (r *Repo) makeWhole(ctx context.Context, entry *trashEntry, report *Report)
 		return fault.Hint(fault.Errorf(ErrNotFound, "%s cannot be restored now: %s", entry.ID, entry.Problem),
 			"Mount that disk or move that folder back, then try again. The entry was kept.")
 	case entry.Problem != "":
-		report.warnf("%s; the entry was rebuilt from its files", entry.Problem)
+		report.warnf(warning.Damaged, "%s; the entry was rebuilt from its files", entry.Problem)
 	}
 	// Only the holder of the trash's lock runs git here, so this lock is a killed one's.
 	if err := os.RemoveAll(filepath.Join(entry.gitDir(), "index.lock")); err != nil {

@@ -2,8 +2,10 @@ package worktree
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
+
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Steps are the host's own work around each operation. Nil ones are skipped.
@@ -26,14 +28,16 @@ type Steps struct {
 	PostMerge Step
 }
 
-// A Step adds what it did to report. dir is where its commands should run: the
-// worktree if that exists, else the main checkout.
+// A Step adds what it did to report, and any warnings with [Report.Warn]. dir is where
+// its commands should run: the worktree if that exists, else the main checkout.
 type Step func(ctx context.Context, wt Worktree, dir string, report *Report) error
 
 // Report is what happened around an operation.
 type Report struct {
 	Notes    []string `json:"notes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// WarningDetails are the same warnings, in a form that a host can act on.
+	WarningDetails []warning.Warning `json:"-"`
 	// Copied lists the files that .worktreeinclude named.
 	Copied []string `json:"copied,omitempty"`
 	// Servers names the MCP servers that the worktree was given.
@@ -64,8 +68,18 @@ type HookResult struct {
 	Duration time.Duration `json:"duration_ns"`
 }
 
-func (r *Report) warnf(format string, args ...any) {
-	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+// Warn adds warnings in both forms, but none that the report has already.
+func (r *Report) Warn(warnings ...warning.Warning) {
+	for _, w := range warnings {
+		if !slices.Contains(r.Warnings, w.String()) {
+			r.Warnings = append(r.Warnings, w.String())
+			r.WarningDetails = append(r.WarningDetails, w)
+		}
+	}
+}
+
+func (r *Report) warnf(code warning.Code, format string, args ...any) {
+	r.Warn(warning.Newf(code, format, args...))
 }
 
 // run runs the step, if there is one.
@@ -80,7 +94,7 @@ func (s Step) run(ctx context.Context, wt Worktree, dir string, report *Report) 
 // is only a warning.
 func (s Step) runAndWarn(ctx context.Context, wt Worktree, dir string, report *Report) {
 	if err := s.run(ctx, wt, dir, report); err != nil {
-		report.warnf("%v", err)
+		report.warnf(warning.HookFailed, "%v", err)
 	}
 }
 

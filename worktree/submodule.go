@@ -14,6 +14,7 @@ import (
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // initialRef marks the commit that a submodule started at, which exists
@@ -71,7 +72,7 @@ func (r *Repo) initSubmodules(ctx context.Context, top, gitDir, sourceGitDir str
 		err = r.withLock(ctx, func() error { return runWithRetry(ctx, r.run.In(top), "submodule", "--quiet", "init") })
 	}
 	if err != nil {
-		report.warnf("submodules were left empty: %v", err)
+		report.warnf(warning.FilesMissing, "submodules were left empty: %v", err)
 		return
 	}
 	for _, sub := range subs {
@@ -80,7 +81,7 @@ func (r *Repo) initSubmodules(ctx context.Context, top, gitDir, sourceGitDir str
 		}
 		source := filepath.Join(sourceGitDir, "modules", sub.name)
 		if err := r.initSubmodule(ctx, top, sub, source); err != nil {
-			report.warnf("submodule %s was not checked out; run `git submodule update --init` in %s: %v", sub.name, top, err)
+			report.warnf(warning.FilesMissing, "submodule %s was not checked out; run `git submodule update --init` in %s: %v", sub.name, top, err)
 			continue
 		}
 		if sub.isCheckedOut() {

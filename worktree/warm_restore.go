@@ -8,6 +8,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // rewarm runs the warm steps again in a restored worktree, if the trash has given up
@@ -48,7 +49,7 @@ func setAsideIfMisled(wt Worktree, w warmth, report *Report) (misled bool, err e
 			return misled, fmt.Errorf("%s still leads to %s, so delete it and make it again: %w", made, w.MadeAt, err)
 		}
 		misled = true
-		report.warnf("%s led to the worktree's former place, and was moved to %s", made, target)
+		report.warnf(warning.WrongPath, "%s led to the worktree's former place, and was moved to %s", made, target)
 	}
 	return misled, nil
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // warmUp runs the steps that a new worktree still lacks, and stores what it has.
@@ -21,7 +23,9 @@ func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) 
 		err = r.runWarmSteps(ctx, c.anonymous(), steps, included, &c.warmth, &c.Report)
 	}
 	for _, result := range c.warmth.Results {
-		c.Warnings = append(c.Warnings, result.Warnings...)
+		for _, text := range result.Warnings {
+			c.warnf(warning.WarmHook, "%s", text)
+		}
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -29,7 +33,7 @@ func (r *Repo) warmUp(ctx context.Context, c *pendingCreate, included []string) 
 	case err != nil && c.isScratch:
 		return err // A merge must not land a commit whose dependencies cannot be installed.
 	case err != nil:
-		c.warnf("%v", err)
+		c.warnf(warning.HookFailed, "%v", err)
 	}
 	return warmthFormat.Write(warmthPath(c.gitDir), c.warmth)
 }

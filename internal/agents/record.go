@@ -12,6 +12,7 @@ import (
 
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // State is how far an agent has come, as last written. Nobody writes that it
@@ -54,6 +55,8 @@ type Record struct {
 	Started    time.Time `json:"started"`
 	State      State     `json:"state"`
 	Warnings   []string  `json:"warnings,omitempty"`
+	// WarningDetails is empty in a record that an earlier program wrote.
+	WarningDetails []warning.Warning `json:"warningDetails,omitempty"`
 
 	// FormerRole is what the worktree goes back to if this agent never runs. Only a
 	// background agent has it, and only while it is starting.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 const claudeFile = ".mcp.json"
@@ -31,7 +31,7 @@ func (s *syncer) syncClaude(ctx context.Context) error {
 // claudeServers returns what the worktree's .mcp.json should declare.
 func (s *syncer) claudeServers() []mcpcfg.Server {
 	merged, warnings := s.Merge(s.found)
-	warn.AddAll(s.report, warnings)
+	s.report.Warn(warnings...)
 	merged = s.allowedOf(merged)
 	s.report.Servers = mcpcfg.Names(merged)
 	wanted := s.RedirectPaths(slices.DeleteFunc(merged, foundByClient), s.wt, s.report)
@@ -73,7 +73,7 @@ func (s *syncer) writeClaudeServers(ctx context.Context, wanted []mcpcfg.Server)
 // on its command line, so only approved servers go in.
 func (s *syncer) writeAside() error {
 	servers, warnings := s.MergeApproved(s.found)
-	warn.AddAll(s.report, warnings)
+	s.report.Warn(warnings...)
 	servers = s.allowedOf(slices.DeleteFunc(servers, foundByClient))
 	text, _, err := mcpcfg.ClaudeCode().Render(s.RedirectPaths(servers, s.wt, s.report))
 	if err != nil {
@@ -116,7 +116,7 @@ func (s *syncer) mergeInPlace(wanted []mcpcfg.Server) error {
 	for _, server := range wanted {
 		s.ledger.Servers[claudeFile][server.Name] = server.Fingerprint()
 		if server.HasLiteralSecret() {
-			s.warnf("%s seems to hold a literal secret, and %s is tracked: replace it with a ${VARIABLE} before you commit", server.Name, path)
+			s.warnf(warning.Secret, "%s seems to hold a literal secret, and %s is tracked: replace it with a ${VARIABLE} before you commit", server.Name, path)
 		}
 	}
 	return state.WriteUserFile(path, after)

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/roles/gate"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // syncClaudeSettings carries the parent's approvals over, and holds a client
@@ -37,7 +38,9 @@ func (s *syncer) syncClaudeSettings(ctx context.Context, written []mcpcfg.Server
 
 	kind, err := s.makePrivate(ctx, claudesettings.LocalFile)
 	if err != nil || kind != private {
-		s.warnf("%s is not ours to write, so only `coppice run` carries the role and the approvals here", claudesettings.LocalFile)
+		notOurs := warning.Newf(warning.ServerConfig, "%s is not ours to write, so only a launch carries the role and the approvals here", claudesettings.LocalFile)
+		notOurs.Hint = "start the client with `coppice run`"
+		s.report.Warn(notOurs)
 		return err
 	}
 	return s.replaceSettings(settings)

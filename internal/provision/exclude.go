@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/claudesettings"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // fileKind says whether a file may be written.
@@ -32,7 +33,7 @@ const (
 func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error) {
 	_, err := os.Readlink(filepath.Join(s.wt.Path, name))
 	if err == nil || layout.ThroughSymlink(s.wt.Path, name) {
-		s.warnf("%s was not written, as it is behind a symlink", name)
+		s.warnf(warning.ServerConfig, "%s was not written, as it is behind a symlink", name)
 		return exposed, nil
 	}
 	run := s.Git.In(s.wt.Path)
@@ -55,7 +56,7 @@ func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error)
 	// A rule in a .gitignore can outrank ours.
 	ignored, err := run.Ignored(ctx, []string{name})
 	if err != nil || len(ignored) == 0 {
-		s.warnf("%s was not written, as git would not ignore it", name)
+		s.warnf(warning.ServerConfig, "%s was not written, as git would not ignore it", name)
 		return exposed, ctx.Err()
 	}
 	s.noteExcluded(name)

@@ -12,10 +12,10 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Parent is the project that worktrees are provisioned from.
@@ -101,7 +101,9 @@ func (s *syncer) allowedOf(servers []mcpcfg.Server) []mcpcfg.Server {
 	})
 }
 
-func (s *syncer) warnf(format string, args ...any) { warn.Addf(s.report, format, args...) }
+func (s *syncer) warnf(code warning.Code, format string, args ...any) {
+	s.report.Warn(warning.Newf(code, format, args...))
+}
 
 // syncOtherClients gives the worktree each other client's project file that the
 // main checkout has, and that declares servers.

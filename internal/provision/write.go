@@ -11,6 +11,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // startingPoint is a file as it stands before the wanted servers are set in it.
@@ -57,7 +58,7 @@ func (s *syncer) writeServers(client mcpcfg.Client, name string, parents, wanted
 		}
 	}
 	for _, loss := range losses {
-		s.warnf("%s: %s", name, loss)
+		s.warnf(warning.ServerConfig, "%s: %s", name, loss)
 	}
 	if !bytes.Equal(after, before) {
 		if err := writePrivate(path, after); err != nil {

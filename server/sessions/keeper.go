@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
@@ -45,12 +46,12 @@ func (m *Manager) isBuiltIn(launcher string) bool {
 
 // canWatch reports whether a launcher's agents can have a keeper. If only the
 // helper is wanting, it also returns a warning.
-func (m *Manager) canWatch(launcher string) (can bool, warnings []string) {
+func (m *Manager) canWatch(launcher string) (can bool, warnings []warning.Warning) {
 	if _, isLocal := m.launchers[launcher].(Local); !isLocal && !m.isBuiltIn(launcher) {
 		return false, nil
 	}
 	if err := m.keeperProblem(); err != nil {
-		return false, []string{"the agent's activity will be unknown: " + err.Error()}
+		return false, []warning.Warning{warning.Newf(warning.NotWatched, "the agent's activity will be unknown: %v", err)}
 	}
 	return true, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/usage"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // State is where a session is in its life.
@@ -47,6 +48,8 @@ type Session struct {
 	Memory    uint64 `json:"memory"`
 	// Warnings are from the launch, such as a dialog that the agent will stop at.
 	Warnings []string `json:"warnings,omitempty"`
+	// WarningDetails are the same warnings, in a form that a host can act on.
+	WarningDetails []warning.Warning `json:"-"`
 }
 
 // Active reports whether the agent is starting or running.
@@ -65,20 +68,21 @@ func (s Session) HasLabels(labels map[string]string) bool {
 // sessionOf is the public view of a record, in the state that was last stored.
 func sessionOf(record agents.Record) Session {
 	return Session{
-		ID:         record.ID,
-		Name:       record.Name,
-		Labels:     record.Labels,
-		Client:     record.Client,
-		Role:       record.Role,
-		Ticket:     record.Ticket,
-		Branch:     record.Branch,
-		Path:       record.Path,
-		Launcher:   record.Launcher,
-		Handle:     Handle(record.Handle),
-		Started:    record.Started,
-		State:      State(record.State),
-		Foreground: record.Foreground,
-		Warnings:   record.Warnings,
+		ID:             record.ID,
+		Name:           record.Name,
+		Labels:         record.Labels,
+		Client:         record.Client,
+		Role:           record.Role,
+		Ticket:         record.Ticket,
+		Branch:         record.Branch,
+		Path:           record.Path,
+		Launcher:       record.Launcher,
+		Handle:         Handle(record.Handle),
+		Started:        record.Started,
+		State:          State(record.State),
+		Foreground:     record.Foreground,
+		Warnings:       record.Warnings,
+		WarningDetails: record.WarningDetails,
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/agents"
@@ -83,7 +82,9 @@ func (m *Manager) Start(ctx context.Context, branch string, opts *SpawnOptions) 
 	if err != nil && !wt.Existed {
 		return Session{}, fault.Join(err, m.removeNew(context.WithoutCancel(ctx), wt))
 	}
-	session.Warnings = slices.Concat(wt.Warnings, session.Warnings)
+	wt.Warn(session.WarningDetails...)
+	session.Warnings = wt.Warnings
+	session.WarningDetails = wt.WarningDetails
 	return session, err
 }
 
@@ -143,7 +144,7 @@ func (m *Manager) run(ctx context.Context, wt worktree.Worktree, o SpawnOptions,
 	if err != nil {
 		return Session{}, err
 	}
-	launch.Warnings = append(launch.Warnings, warnings...)
+	launch.Warn(warnings...)
 
 	// A resume must not follow the worktree's role or the project's client, which may change.
 	o.Role = launch.Role
@@ -225,6 +226,7 @@ func (m *Manager) recordStart(ctx context.Context, record agents.Record, launche
 		record.FormerRole = nil
 		record.Handle = agents.Handle(handle)
 		record.Warnings = launch.Warnings
+		record.WarningDetails = launch.WarningDetails
 	})
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 const approvalHolder = "approval"
@@ -28,13 +29,13 @@ func (f *Foreman) Approve(ctx context.Context, id, commitMessage string) (out Ou
 	}
 	if t.Status == Done {
 		if leftOut := f.leftOut(ctx, t); leftOut != "" {
-			out.Warnings = []string{"the ticket was done already, so this is not part of it: " + leftOut}
+			out.addWarning(warning.Newf(warning.WorkLeftOut, "the ticket was done already, so this is not part of it: %s", leftOut))
 			out.Ticket = f.noteWarnings(ctx, t, out.Warnings)
 		}
 		return out, nil
 	}
 	if t.Stage == StageReview {
-		out.Warnings = []string{"the work was approved already, and waits for review as it was then"}
+		out.addWarning(warning.Newf(warning.AlreadyApproved, "the work was approved already, and waits for review as it was then"))
 		return out, nil
 	}
 	f = f.serving(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
@@ -29,7 +30,7 @@ func (f *Foreman) check(ctx context.Context, out *Outcome, message string) (Appr
 	goesOn := config.Merge != "" || config.Push != "" || config.Review
 	if !isOwn {
 		if goesOn || config.Commit {
-			out.Warnings = append(out.Warnings, "nothing was committed or landed, since no worktree has the ticket's branch, "+out.branch())
+			out.addWarning(warning.Newf(warning.WorkLeftOut, "nothing was committed or landed, since no worktree has the ticket's branch, %s", out.branch()))
 		}
 		return approved, f.runHooks(ctx, hooks.OnApprove, wt, out, opts)
 	}
@@ -64,7 +65,7 @@ func (f *Foreman) check(ctx context.Context, out *Outcome, message string) (Appr
 		return approved, fault.Hint(unsaved, "Commit or delete those changes, then try again.")
 	}
 	approved.Unsaved = unsaved.Error()
-	out.Warnings = append(out.Warnings, "work is left uncommitted: "+approved.Unsaved)
+	out.addWarning(warning.Newf(warning.WorkLeftOut, "work is left uncommitted: %s", approved.Unsaved))
 	return approved, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
@@ -88,8 +89,15 @@ type Outcome struct {
 	Ticket
 	Hooks    worktree.HookReport `json:"hooks"`
 	Warnings []string            `json:"warnings,omitempty"`
+	// WarningDetails are the same warnings, in a form that a host can act on.
+	WarningDetails []warning.Warning `json:"-"`
 	// Merged is set where an approval landed the work.
 	Merged *worktree.Merged `json:"merged,omitempty"`
+}
+
+func (o *Outcome) addWarning(w warning.Warning) {
+	o.Warnings = append(o.Warnings, w.String())
+	o.WarningDetails = append(o.WarningDetails, w)
 }
 
 // Pickup marks a ticket as in progress, then runs on_pickup. A failed hook is
@@ -121,7 +129,7 @@ func (f *Foreman) thenHooks(ctx context.Context, event hooks.Event, step func() 
 	}
 	if err != nil {
 		out.Hooks.Success = false
-		out.Warnings = append(out.Warnings, err.Error())
+		out.addWarning(warning.Newf(warning.HookFailed, "%v", err))
 	}
 	return out, nil
 }
@@ -134,6 +142,7 @@ func (f *Foreman) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 	report, err := f.hooks.RunHooks(ctx, event, wt, &opts)
 	out.Hooks = *cmp.Or(report.Hooks, &worktree.HookReport{Success: err == nil})
 	out.Warnings = append(out.Warnings, report.Warnings...)
+	out.WarningDetails = append(out.WarningDetails, report.WarningDetails...)
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
@@ -100,7 +101,7 @@ func (f *Foreman) lend(ctx context.Context, seen Ticket) (Ticket, error) {
 		t.Claim = &Claim{Holder: "loan " + t.Loan.ID}
 		t.Snapshot = snapshot
 		t.Approved = nil
-		t.warn(from.warnings...)
+		t.warn(warning.Strings(from.warnings)...)
 		return t.begin()
 	})
 	if err != nil || snapshot == "" {

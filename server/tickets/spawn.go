@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
@@ -44,6 +45,8 @@ type Spawned struct {
 	Launcher string               `json:"launcher"`
 	Hooks    *worktree.HookReport `json:"hooks,omitempty"`
 	Warnings []string             `json:"warnings,omitempty"`
+	// WarningDetails are the same warnings, in a form that a host can act on.
+	WarningDetails []warning.Warning `json:"-"`
 }
 
 func (t Ticket) branch() string { return "ticket/" + t.ID + "-" + t.Slug }
@@ -143,15 +146,20 @@ func (f *Foreman) spawn(ctx context.Context, seen Ticket, o SpawnOptions, rules 
 	if err != nil {
 		return Spawned{}, t, err
 	}
-	warnings := slices.Concat(from.warnings, wt.Warnings, session.Warnings, f.skippedHooks())
+	wt.Warn(slices.Concat(from.warnings, session.WarningDetails, f.skippedHooks())...)
 	if isBehind {
-		warnings = append(warnings, notes...)
+		for _, note := range notes {
+			wt.Warn(warning.Warning{Code: warning.Behind, Text: note})
+		}
 	}
 	if !keptFields {
-		warnings = append(warnings, "the store dropped the claim's Site or Expires, so no other clone can take this ticket over if this one dies: check it with ticketstest.CheckStore")
+		wt.Warn(warning.Newf(warning.Damaged, "the store dropped the claim's Site or Expires, so no other clone can take this ticket over if this one dies: check it with ticketstest.CheckStore"))
 	}
-	slices.Sort(warnings)
-	return Spawned{SessionRef: ref, Ticket: t.ID, Launcher: session.Launcher, Hooks: wt.Hooks, Warnings: slices.Compact(warnings)}, t, nil
+	spawned := Spawned{
+		SessionRef: ref, Ticket: t.ID, Launcher: session.Launcher, Hooks: wt.Hooks,
+		Warnings: wt.Warnings, WarningDetails: wt.WarningDetails,
+	}
+	return spawned, t, nil
 }
 
 // checkAgentCanFinish finds out now what the agent would only find at its end.
@@ -168,10 +176,14 @@ func (f *Foreman) checkAgentCanFinish() error {
 	return nil
 }
 
-func (f *Foreman) skippedHooks() (warnings []string) {
+func (f *Foreman) skippedHooks() (warnings []warning.Warning) {
 	for _, event := range ticketEvents {
 		if f.project.Options().NoHooks && len(f.project.Config().Hooks[event]) > 0 {
-			warnings = append(warnings, "the "+string(event)+" hooks will be skipped, as asked")
+			warnings = append(warnings, warning.Warning{
+				Code:    warning.HooksSkipped,
+				Subject: string(event),
+				Text:    "the " + string(event) + " hooks will be skipped, as asked",
+			})
 		}
 	}
 	return warnings

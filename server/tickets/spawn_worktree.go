@@ -10,6 +10,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/leases"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // start is what a ticket's next agent starts from.
@@ -18,7 +19,7 @@ type start struct {
 	base worktree.Base
 	// needed are the commits of the tickets that it comes after.
 	needed   []string
-	warnings []string
+	warnings []warning.Warning
 }
 
 // planStart refuses a ticket whose base lacks the work that it comes after.
@@ -35,7 +36,7 @@ func (f *Foreman) planStart(ctx context.Context, t Ticket) (s start, err error) 
 		return s, err
 	}
 	if err != nil {
-		s.warnings = append(s.warnings, "it starts from "+s.base.Name+" as that was last fetched: "+err.Error())
+		s.warnings = append(s.warnings, warning.Newf(warning.Behind, "it starts from %s as that was last fetched: %v", s.base.Name, err))
 	}
 	if !mustWait {
 		return s, nil

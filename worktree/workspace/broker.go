@@ -8,8 +8,8 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -106,7 +106,7 @@ func (b *launchBuilder) chooseRouted(rules drivers.StartRules, env environ.Env) 
 		expanded, _ := server.Expand(env.Lookup)
 		judged := rules.JudgesItself != nil && (rules.JudgesItself(server) || rules.JudgesItself(expanded))
 		if judged {
-			warn.Addf(&b.launch.Report, "%s stays out of the gateway, because the client's settings allow or deny it by its command or URL", server.Name)
+			b.launch.Warn(warning.Newf(warning.ServerConfig, "%s stays out of the gateway, because the client's settings allow or deny it by its command or URL", server.Name))
 		} else {
 			routed = append(routed, server)
 		}

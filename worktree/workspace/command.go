@@ -13,11 +13,11 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/roles/gate"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -224,10 +224,10 @@ func (b *launchBuilder) chooseServers(ctx context.Context) (err error) {
 		return err
 	}
 	if b.wt.Untrusted {
-		warn.Addf(report, "this worktree is a stranger's code: the client will read its settings and instructions")
+		report.Warn(warning.Newf(warning.UntrustedCode, "this worktree is a stranger's code: the client will read its settings and instructions"))
 	}
 	if b.wt.Problem != "" {
-		warn.Addf(report, "%s", b.wt.Problem)
+		report.Warn(warning.Newf(warning.Damaged, "%s", b.wt.Problem))
 	}
 	b.warnOfBlankFile(report)
 	b.warnOfUnlistedRole(b.opts.Role, report)
@@ -238,9 +238,9 @@ func (b *launchBuilder) chooseServers(ctx context.Context) (err error) {
 	}
 
 	b.access = b.policy.For(roles.Agent{Role: b.opts.Role, Mode: b.opts.Mode})
-	servers, warnings := b.ServersFor(b.found, b.access)
+	servers, warnings := b.serversFor(b.found, b.access)
 	b.servers = b.parent().RedirectPaths(servers, b.wt, report)
-	warn.AddAll(report, warnings)
+	report.Warn(warnings...)
 
 	b.takesDefinitions = true
 	if chooser, ok := b.driver.(drivers.ServerChooser); ok {

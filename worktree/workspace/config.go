@@ -15,9 +15,9 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // ErrInvalid is a settings file with problems. The error lists them all.
@@ -119,7 +119,7 @@ func (p *Project) readConfigFile() (gjson.Result, error) {
 // that the file had are not in force, and nothing else would show it.
 func (p *Project) warnOfBlankFile(report *worktree.Report) {
 	if p.fileIsBlank {
-		warn.Addf(report, "%s is empty, so the default roles apply and no hooks run: restore it, or write {} in it", p.file)
+		report.Warn(warning.Newf(warning.Damaged, "%s is empty, so the default roles apply and no hooks run: restore it, or write {} in it", p.file))
 	}
 }
 

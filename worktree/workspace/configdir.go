@@ -12,7 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // ConfigDir says who shares a private copy of Claude Code's config directory.
@@ -79,7 +79,7 @@ func (p *Project) savedSettings() carryover.Store {
 // collectSavedSettings brings those up to date for a launch, and says where they are.
 func (b *launchBuilder) collectSavedSettings(ctx context.Context) string {
 	if err := b.savedSettings().Collect(ctx); err != nil {
-		warn.Addf(&b.launch.Report, "a setting that a client saved in an earlier launch may be lost: %v", err)
+		b.launch.Warn(warning.Newf(warning.Damaged, "a setting that a client saved in an earlier launch may be lost: %v", err))
 	}
 	return string(b.savedSettings())
 }

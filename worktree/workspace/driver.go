@@ -9,7 +9,6 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
@@ -80,7 +79,7 @@ func (b *launchBuilder) runDriver(ctx context.Context) error {
 	}
 	launch.Argv = append(launch.Argv, invocation.Args...)
 	launch.Servers = invocation.Servers
-	warn.AddAll(&launch.Report, invocation.Warnings)
+	launch.Warn(invocation.Warnings...)
 
 	// Who the agent is comes last, so that no driver can change it.
 	env := map[string]string{}

@@ -111,6 +111,7 @@ func (l *Launch) tieTo(ctx context.Context, pid int) error {
 			record.Handle.PID = process.PID
 			record.Handle.Start = process.Start
 			record.Warnings = l.Warnings
+			record.WarningDetails = l.WarningDetails
 		})
 		if err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/keeper"
 	"github.com/coppice/coppice/internal/prompt"
-	"github.com/coppice/coppice/internal/warn"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -42,7 +42,7 @@ func (b *launchBuilder) chooseConversation(request *drivers.Request) {
 	}
 	request.Resume = ""
 	request.Prompt = strings.TrimSpace(request.Prompt + "\n\n" + resume.Prompt)
-	warn.Addf(&b.launch.Report, agents.StartsAfresh)
+	b.launch.Warn(warning.Newf(warning.StartsAfresh, agents.StartsAfresh))
 }
 
 // writePlan tells the agent's keeper what to run.

@@ -11,8 +11,8 @@ import (
 	"github.com/coppice/coppice/hooks"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/provision"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // steps hangs the project's work on the repository.
@@ -111,7 +111,7 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 	p.warnOfBlankFile(report)
 	sets := []*hooks.Set{p.hostHooks}
 	if p.opts.NoHooks && p.fileHooks.Has(event) {
-		warn.Addf(report, "the %s hooks were skipped, as asked", event)
+		report.Warn(hooksSkipped(event, ", as asked"))
 	} else {
 		sets = append(sets, p.fileHooks)
 	}
@@ -149,7 +149,7 @@ func (p *Project) runHooks(ctx context.Context, event hooks.Event, wt worktree.W
 		}
 		for _, result := range ran.Results {
 			if ran.Executed && !result.Success {
-				warn.Addf(report, "the %s hook `%s` failed: %s", event, result.Command, result.Error)
+				report.Warn(warning.Newf(warning.HookFailed, "the %s hook `%s` failed: %s", event, result.Command, result.Error))
 			}
 		}
 	}
@@ -162,7 +162,7 @@ func (p *Project) skipInStrangersCode(event hooks.Event, wt worktree.Worktree, r
 		refusal := fault.Errorf(ErrUntrusted, "the %s hooks would run in a stranger's code, on %s", event, wt.Branch)
 		return fault.Hint(refusal, "Use --no-hooks. To have hooks run there, read the code, remove the worktree that way, and create it again with --trust-code.")
 	}
-	warn.Addf(report, "the %s hooks were skipped: this is a stranger's code", event)
+	report.Warn(hooksSkipped(event, ": this is a stranger's code"))
 	return nil
 }
 
@@ -201,4 +201,8 @@ func addHookResults(report *worktree.Report, ran hooks.Report) {
 		all.Success = all.Success && result.Success
 		all.Results = append(all.Results, worktree.HookResult(result))
 	}
+}
+
+func hooksSkipped(event hooks.Event, why string) warning.Warning {
+	return warning.Warning{Code: warning.HooksSkipped, Subject: string(event), Text: "the " + string(event) + " hooks were skipped" + why}
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/provision"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // childRole is the role of an agent that another agent starts and gives none.
@@ -47,7 +47,7 @@ func (p *Project) warnOfUnlistedRole(role string, report *worktree.Report) {
 	_, isListed := listed[name]
 	_, parentIsListed := listed[withoutVariant]
 	if !isListed && !parentIsListed {
-		warn.Addf(report, "the policy does not list the role %q, so it gets the default servers", role)
+		report.Warn(warning.Newf(warning.UnknownRole, "the policy does not list the role %q, so it gets the default servers", role))
 	}
 }
 

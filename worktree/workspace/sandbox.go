@@ -12,9 +12,9 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -145,14 +145,14 @@ func (b *launchBuilder) rolePaths(written []string) (paths []string) {
 		}
 		path = layout.Real(path)
 		if layout.Within(b.mainCheckout(), path) {
-			warn.Addf(&b.launch.Report, "the role's sandbox opens %s, and with it the main checkout", path)
+			b.launch.Warn(warning.Newf(warning.RoleNotHeld, "the role's sandbox opens %s, and with it the main checkout", path))
 		}
 		if layout.Within(layout.Real(b.userEnv.Home()), path) {
-			warn.Addf(&b.launch.Report, "the role's sandbox opens %s, and with it your whole home", path)
+			b.launch.Warn(warning.Newf(warning.RoleNotHeld, "the role's sandbox opens %s, and with it your whole home", path))
 		}
 		b.makeIfMissing(path)
 		if _, err := os.Stat(path); err != nil && state.Exists(path) {
-			warn.Addf(&b.launch.Report, "the sandbox goes without %s, which is a link that leads nowhere", path)
+			b.launch.Warn(warning.Newf(warning.FilesMissing, "the sandbox goes without %s, which is a link that leads nowhere", path))
 			continue
 		}
 		paths = append(paths, path)
@@ -186,6 +186,6 @@ func (b *launchBuilder) makeIfMissing(dir string) {
 		return
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		warn.Addf(&b.launch.Report, "the sandbox goes without a folder: %v", err)
+		b.launch.Warn(warning.Newf(warning.FilesMissing, "the sandbox goes without a folder: %v", err))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Inventory is [mcpcfg.Discover] for a worktree and a client (empty means the
@@ -54,12 +55,18 @@ func (p *Project) configFormat(client string) (mcpcfg.Client, error) {
 // Servers merges an inventory by the project's rules, approved or not. The
 // warnings say what was passed over and why.
 func (p *Project) Servers(found mcpcfg.Inventory) (servers []mcpcfg.Server, warnings []string) {
-	return p.parent().Merge(found)
+	servers, details := p.parent().Merge(found)
+	return servers, warning.Strings(details)
 }
 
 // ServersFor is [Project.Servers] as a launch has it: only those that are
 // approved, and that the agent may use or may be granted.
 func (p *Project) ServersFor(found mcpcfg.Inventory, access roles.Access) (servers []mcpcfg.Server, warnings []string) {
+	servers, details := p.serversFor(found, access)
+	return servers, warning.Strings(details)
+}
+
+func (p *Project) serversFor(found mcpcfg.Inventory, access roles.Access) ([]mcpcfg.Server, []warning.Warning) {
 	var usable []mcpcfg.Server
 	for _, server := range found.Servers {
 		decision := access.Server(server.QualifiedName())

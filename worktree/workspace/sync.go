@@ -5,9 +5,9 @@ import (
 	"context"
 
 	"github.com/coppice/coppice/internal/provision"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // SyncOptions configure [Project.Sync].
@@ -40,7 +40,7 @@ func (p *Project) provision(ctx context.Context, wt worktree.Worktree, opts prov
 	}
 	if wt.Problem != "" {
 		// Written for no role, its files would have every server.
-		warn.Addf(report, "the worktree's files were left as they are: %s", wt.Problem)
+		report.Warn(warning.Newf(warning.Damaged, "the worktree's files were left as they are: %s", wt.Problem))
 		return nil
 	}
 	p.warnOfBlankFile(report)

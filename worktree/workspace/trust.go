@@ -12,10 +12,10 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
 	"github.com/coppice/coppice/worktree"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 var (
@@ -165,11 +165,11 @@ func (p *Project) mayUseFileSetting(what string, report *worktree.Report) (bool,
 	case p.Trusted():
 		return true, nil
 	case p.opts.NoHooks:
-		warn.Addf(report, "%s in %s was ignored, as the file is not trusted", what, p.file)
+		report.Warn(warning.Newf(warning.SettingIgnored, "%s in %s was ignored, as the file is not trusted", what, p.file))
 		return false, nil
 	}
 	if _, err := approvalsFormat.ReadOrZero(p.approvalsPath()); err != nil {
 		return false, fault.Errorf(ErrUntrusted, "%s sets %s, and your approvals cannot be read: %v", p.file, what, err)
 	}
-	return false, fault.Errorf(ErrUntrusted, "%s sets %s, which you have not approved: run `coppice trust`, or use --no-hooks", p.file, what)
+	return false, fault.Errorf(ErrUntrusted, "%s sets %s, which you have not approved", p.file, what)
 }

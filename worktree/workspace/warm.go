@@ -13,7 +13,6 @@ import (
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
-	"github.com/coppice/coppice/internal/warn"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -33,7 +32,7 @@ func (p *Project) warmSteps() []worktree.WarmStep {
 	steps := runner.steps(p.opts.Hooks[hooks.Warm])
 	if p.opts.NoHooks && p.fileHooks.Has(hooks.Warm) {
 		skip := func(_ context.Context, _ worktree.Worktree, _ string, report *worktree.Report) error {
-			warn.Addf(report, "the warm hooks were skipped, as asked")
+			report.Warn(hooksSkipped(hooks.Warm, ", as asked"))
 			return nil
 		}
 		// With no key it never runs in the pool, so no slot passes for having had them.

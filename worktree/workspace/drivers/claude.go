@@ -15,6 +15,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Claude drives Claude Code. Strict mode keeps it to one private file of
@@ -134,7 +135,7 @@ func (d *claudeDraft) denyManagedServers(managed string) error {
 	if err != nil {
 		return err
 	}
-	d.warnf("%s forbids strict mode, so the role is held by deniedMcpServers and the gate", managed)
+	d.warnf(warning.SettingIgnored, "%s forbids strict mode, so the role is held by deniedMcpServers and the gate", managed)
 	isDenied := func(s mcpcfg.Server) bool {
 		// The administrator's servers need no approval from the user.
 		approved := s.Approved || s.Source == mcpcfg.SourceFile
@@ -265,9 +266,9 @@ func (d *claudeDraft) addOptions() {
 
 func (d *claudeDraft) warnOfDialogs() {
 	if !d.Found.Onboarded {
-		d.warnf("Claude Code will stop at its first-run dialog: run `claude` once yourself and finish it")
+		d.warnf(warning.Dialog, "Claude Code will stop at its first-run dialog: run `claude` once yourself and finish it")
 	}
 	if !d.Found.Trusted {
-		d.warnf("Claude Code will stop at its folder-trust dialog: run `claude` once in %s and accept it, which covers every worktree", d.MainDir)
+		d.warnf(warning.Dialog, "Claude Code will stop at its folder-trust dialog: run `claude` once in %s and accept it, which covers every worktree", d.MainDir)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // usersClaudeDir returns the folder of the user's own settings.
@@ -33,7 +34,7 @@ func (d *claudeDraft) copyConfigDir() error {
 
 	users := d.usersClaudeDir()
 	if losesKeychainLogin(runtime.GOOS, d.userEnv(), users) {
-		d.warnf("Claude Code keys its Keychain entry by the config directory, so in a private one it starts logged out: " +
+		d.warnf(warning.LoggedOut, "Claude Code keys its Keychain entry by the config directory, so in a private one it starts logged out: "+
 			"set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) or ANTHROPIC_API_KEY, or do without config_dir")
 	}
 	if err := linkEntries(users, private, ".claude.json", "backups"); err != nil {
@@ -109,7 +110,7 @@ func (d *claudeDraft) filterState(object gjson.Result) json.RawMessage {
 	for key, value := range object.Map() {
 		switch key {
 		case "primaryApiKey":
-			d.warnf("the API key in .claude.json was not copied to the private config directory: set ANTHROPIC_API_KEY, or log in with an account")
+			d.warnf(warning.LoggedOut, "the API key in .claude.json was not copied to the private config directory: set ANTHROPIC_API_KEY, or log in with an account")
 		case "mcpServers":
 			kept[key] = d.filterServers(value)
 		case "projects":

@@ -6,6 +6,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // claudeProfilesDir is where device management puts its profiles on macOS. Only
@@ -24,14 +25,14 @@ func (d *claudeDraft) warnOfDeliveredSettings() {
 	cache := filepath.Join(d.usersClaudeDir(), "remote-settings.json")
 	cached, _ := jsonc.Read(cache) // The client cannot use a damaged one either.
 	if len(cached.Map()) > 0 {
-		d.warnf("%s holds settings from your organization's server, %s", cache, risk)
+		d.warnf(warning.RoleNotHeld, "%s holds settings from your organization's server, %s", cache, risk)
 	}
 
 	const profile = "com.anthropic.claudecode.plist"
 	for _, owner := range slices.Compact([]string{d.userEnv().Get("USER", "LOGNAME"), ""}) { // The second is the whole device.
 		path := filepath.Join(claudeProfilesDir, owner, profile)
 		if state.Exists(path) {
-			d.warnf("%s holds settings from device management, %s", path, risk)
+			d.warnf(warning.RoleNotHeld, "%s holds settings from device management, %s", path, risk)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 func TestClaudeWarnsOfSettingsFromAServerOrDeviceManagement(t *testing.T) {
@@ -18,7 +19,7 @@ func TestClaudeWarnsOfSettingsFromAServerOrDeviceManagement(t *testing.T) {
 			Dir: w.Path("app"), MainDir: w.Path("app"), StateDir: t.TempDir(), Env: w.Env.With("USER=ada"), Headless: true,
 			Access: testenv.Must(roles.New(roles.Config{}, nil)).For(roles.Agent{Role: "witness"}), Gate: gate, Sandbox: sandbox,
 		}))
-		return strings.Join(invocation.Warnings, "\n")
+		return strings.Join(warning.Strings(invocation.Warnings), "\n")
 	}
 	cache := w.Home + "/.claude/remote-settings.json"
 	devices := w.Path("profiles/com.anthropic.claudecode.plist")

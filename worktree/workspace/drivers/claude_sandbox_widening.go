@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // claudeUnconfiningFlags open more paths, skip a part of the launch's settings, or
@@ -46,10 +47,10 @@ func (d *claudeDraft) checkSandboxArgs() error {
 		return refuseWithSandbox("the permission mode bypassPermissions")
 	}
 	if slices.Contains(modes, "auto") {
-		d.warnf("the file tools run outside the sandbox, and in auto mode the client may let them edit any path")
+		d.warnf(warning.RoleNotHeld, "the file tools run outside the sandbox, and in auto mode the client may let them edit any path")
 	}
 	if hasFlag(d.Args, "--allowedTools", "--allowed-tools") {
-		d.warnf("an Edit or WebFetch rule in --allowedTools widens the role's sandbox")
+		d.warnf(warning.RoleNotHeld, "an Edit or WebFetch rule in --allowedTools widens the role's sandbox")
 	}
 	return nil
 }
@@ -86,7 +87,7 @@ func (d *claudeDraft) checkSandboxSettings(managedDir string) error {
 			if lifts || unapproved {
 				return refuseWithSandbox(key + " in " + file)
 			}
-			d.warnf("%s in %s widens the role's sandbox", key, file)
+			d.warnf(warning.RoleNotHeld, "%s in %s widens the role's sandbox", key, file)
 		}
 	}
 	return nil

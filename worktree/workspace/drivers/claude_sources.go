@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Strict mode shuts out the servers of every config file, plugin, agent file and
@@ -29,7 +30,7 @@ var claudeHookSwitches = []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"}
 // nothing can. managedConfig is [Claude.ManagedConfig].
 func (d *claudeDraft) closeOtherSources(managedConfig string) {
 	if hasFlag(d.Args, "--plugin-dir", "--plugin-url") {
-		d.warnf("the servers of a plugin from --plugin-dir or --plugin-url do not start: name its folder in CLAUDE_CODE_PLUGIN_DIRS, or install it")
+		d.warnf(warning.ServerConfig, "the servers of a plugin from --plugin-dir or --plugin-url do not start: name its folder in CLAUDE_CODE_PLUGIN_DIRS, or install it")
 	}
 	d.warnOfDeliveredSettings()
 	if d.Gate == nil {
@@ -40,11 +41,11 @@ func (d *claudeDraft) closeOtherSources(managedConfig string) {
 	for _, path := range slices.Sorted(maps.Keys(managed)) {
 		d.denyOutsideRole(keysOf(managed[path].Get("managedMcpServers")))
 		if managed[path].Get("allowManagedHooksOnly").Bool() || managed[path].Get("disableAllHooks").Bool() {
-			d.warnf("%s turns the gate off, so allowed tool lists and the subagent role hold only with the gateway on", path)
+			d.warnf(warning.RoleNotHeld, "%s turns the gate off, so allowed tool lists and the subagent role hold only with the gateway on", path)
 		}
 	}
 	for _, name := range d.denyOutsideRole(d.callersServers()) {
-		d.warnf("the server %s from the client's arguments does not start, since the role lacks it", name)
+		d.warnf(warning.ServerConfig, "the server %s from the client's arguments does not start, since the role lacks it", name)
 	}
 	d.keepHooksOn()
 	d.warnOfStandingPermissions()
@@ -142,7 +143,7 @@ func (d *claudeDraft) keepHooksOn() {
 		}
 	}
 	if hasFlag(d.Args, "--bare", "--safe-mode") {
-		d.warnf("--bare and --safe-mode skip the gate, so allowed tool lists and the subagent role hold only with the gateway on")
+		d.warnf(warning.RoleNotHeld, "--bare and --safe-mode skip the gate, so allowed tool lists and the subagent role hold only with the gateway on")
 	}
 }
 
@@ -165,7 +166,7 @@ func (d *claudeDraft) warnOfStandingPermissions() {
 		settings, _ := jsonc.Read(path) // The client ignores a file that it cannot read.
 		rules := jsonc.Strings(settings.Get("permissions.allow"))
 		if slices.ContainsFunc(rules, widens) {
-			d.warnf("the allow rules in %s apply to this unattended agent too, beyond its allowed commands", path)
+			d.warnf(warning.RoleNotHeld, "the allow rules in %s apply to this unattended agent too, beyond its allowed commands", path)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -32,7 +33,7 @@ func TestClaudeDeniesOrReportsWhatStrictModeLeavesOpen(t *testing.T) {
 
 	denied := gjson.Get(w.Read(w.Path("settings.json")), "deniedMcpServers.#.serverName").Raw
 	Equal(t, denied, `["claude-in-chrome","computer-use","drop-in","corporate","extra"]`)
-	warnings := strings.Join(invocation.Warnings, "\n")
+	warnings := strings.Join(warning.Strings(invocation.Warnings), "\n")
 	Contains(t, warnings, "10.json turns the gate off", "the server extra", "skip the gate", "--plugin-dir", "allow rules in "+w.Path("tree"))
 	Lacks(t, warnings, "allow rules in "+w.Home)
 }

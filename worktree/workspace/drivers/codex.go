@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/tomledit"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Codex drives Codex, through a private CODEX_HOME. If the user's own home lacks
@@ -150,12 +151,12 @@ func (d *codexDraft) chooseInterface() {
 	case d.Headless:
 		d.addArgs("exec")
 	case wouldStall && d.Prompt != "":
-		d.warnf("Codex runs without its terminal interface, which would stop to ask about %s", d.question)
+		d.warnf(warning.Dialog, "Codex runs without its terminal interface, which would stop to ask about %s", d.question)
 		d.addArgs("exec")
 		d.result.Headless = true
 	default:
 		if wouldStall {
-			d.warnf("Codex will stop to ask about %s: give it a prompt, so that it can run without its terminal interface", d.question)
+			d.warnf(warning.Dialog, "Codex will stop to ask about %s: give it a prompt, so that it can run without its terminal interface", d.question)
 		}
 		// A background server would outlive the launch and its private home.
 		if !hasFlag(d.Args, "--no-daemon", "--remote") {

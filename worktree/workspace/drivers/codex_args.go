@@ -3,6 +3,8 @@ package drivers
 import (
 	"slices"
 	"strings"
+
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Flags with which Codex leaves the launch's config, or its sandbox, behind.
@@ -25,7 +27,7 @@ func (d *codexDraft) checkArgs() error {
 	if d.isRestricted() {
 		argument := d.outrankingArg(codexConfigFlags, overrides, slices.Concat(codexLayerKeys, codexRoleKeys))
 		if argument != "" {
-			d.warnf("the argument %s outranks the role's config, so Codex may start other servers", argument)
+			d.warnf(warning.RoleNotHeld, "the argument %s outranks the role's config, so Codex may start other servers", argument)
 		}
 	}
 	if d.Sandbox == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // What Codex saves, and the user expects to find after the launch. Each is linked
@@ -24,7 +25,7 @@ func (d *codexDraft) linkHome() error {
 	for _, name := range codexSavedFolders {
 		// Codex can write a file through a link that leads nowhere, but not a folder.
 		if err := os.MkdirAll(filepath.Join(d.usersHome, name), 0o700); err != nil {
-			d.warnf("Codex's %s will not outlive this launch: %v", name, err)
+			d.warnf(warning.Damaged, "Codex's %s will not outlive this launch: %v", name, err)
 		}
 	}
 	private := slices.DeleteFunc(state.Names(d.usersHome, ""), func(name string) bool { return !d.staysPrivate(name) })
@@ -67,7 +68,7 @@ func (d *codexDraft) warnOfKeychain() {
 	store := d.users.Get("cli_auth_credentials_store").Str
 	hasLoginFile := state.Exists(filepath.Join(d.usersHome, "auth.json"))
 	if store == "keyring" || store == "auto" && !hasLoginFile {
-		d.warnf(`Codex will start logged out, since it finds a login in the Keychain or keyring only from your own CODEX_HOME: `+
+		d.warnf(warning.LoggedOut, `Codex will start logged out, since it finds a login in the Keychain or keyring only from your own CODEX_HOME: `+
 			`set cli_auth_credentials_store = "file" in %s, and run codex login`, d.userFile())
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Codex runs a hook only once it has been reviewed. It keeps the hash of each
@@ -56,7 +57,7 @@ func (d *codexDraft) addReviewedHook(event string, group json.RawMessage) {
 func (d *codexDraft) turnHooksOn(neededBy string) {
 	d.setFeature("hooks", true)
 	if d.users.Get("features.hooks").Type == gjson.False {
-		d.warnf("your Codex config turns hooks off, but %s needs them: they are on for this launch, with any that you have reviewed", neededBy)
+		d.warnf(warning.SettingIgnored, "your Codex config turns hooks off, but %s needs them: they are on for this launch, with any that you have reviewed", neededBy)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/internal/tomledit"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // codexProfileSuffix ends the name of each file that --profile can choose.
@@ -69,7 +70,7 @@ func (d *codexDraft) closeFeatures() error {
 	plugins := d.users.Get("plugins").Map()
 	for _, name := range slices.Sorted(maps.Keys(plugins)) {
 		if plugins[name].Get("enabled").Type != gjson.False {
-			d.warnf("the Codex plugin %s is off, since a plugin can start servers outside the role: declare any that you need in %s", name, d.userFile())
+			d.warnf(warning.ServerConfig, "the Codex plugin %s is off, since a plugin can start servers outside the role: declare any that you need in %s", name, d.userFile())
 		}
 	}
 	d.warnOfSubagentServers(filepath.Join(d.usersHome, "agents"))
@@ -94,7 +95,7 @@ func (d *codexDraft) warnOfSubagentServers(dir string) {
 		path := filepath.Join(dir, name+".toml")
 		_, agent, _ := readTOML(path) // Codex skips one that is broken.
 		if len(agent.Get("mcp_servers").Map()) > 0 {
-			d.warnf("%s declares servers, which Codex may start for that subagent: the gate refuses calls to any outside the role", path)
+			d.warnf(warning.RoleNotHeld, "%s declares servers, which Codex may start for that subagent: the gate refuses calls to any outside the role", path)
 		}
 	}
 }
@@ -114,7 +115,7 @@ func (d *codexDraft) copyProfile(name string) error {
 	users := filepath.Join(d.usersHome, name)
 	text, _, err := readTOML(users)
 	if err != nil {
-		d.warnf("a Codex profile was left out: %v", err)
+		d.warnf(warning.SettingIgnored, "a Codex profile was left out: %v", err)
 		return nil
 	}
 	profile := tomledit.Edit(users, d.withSaved(users, text))
@@ -167,7 +168,7 @@ func (d *codexDraft) checkManagedConfig(path string, config gjson.Result) error 
 	servers := config.Get("mcp_servers").Map()
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		if d.isRestricted() && servers[name].Get("enabled").Bool() {
-			d.warnf("%s turns on the server %s, so Codex starts it whatever the role says", path, name)
+			d.warnf(warning.RoleNotHeld, "%s turns on the server %s, so Codex starts it whatever the role says", path, name)
 		}
 	}
 	d.warnOfPinnedFeatures(path, config)
@@ -184,7 +185,7 @@ func (d *codexDraft) turnOffServersOf(path string, config gjson.Result) {
 	for _, name := range slices.Sorted(maps.Keys(config.Get("mcp_servers").Map())) {
 		switch {
 		case slices.Contains(d.result.Servers, name):
-			d.warnf("%s also declares %s, and Codex merges the two entries", path, name)
+			d.warnf(warning.ServerConfig, "%s also declares %s, and Codex merges the two entries", path, name)
 		case d.isRestricted(), d.turnedOffByUser(name):
 			jsonc.Set(&d.settings, false, "mcp_servers", name, "enabled")
 		}
@@ -198,11 +199,11 @@ func (d *codexDraft) warnOfPinnedFeatures(path string, config gjson.Result) {
 	}
 	for _, feature := range codexServerFeatures {
 		if config.Get("features." + feature).Bool() {
-			d.warnf("%s turns on %s, so Codex may start servers outside the role", path, feature)
+			d.warnf(warning.RoleNotHeld, "%s turns on %s, so Codex may start servers outside the role", path, feature)
 		}
 	}
 	if config.Get("features.hooks").Type == gjson.False || config.Get("allow_managed_hooks_only").Bool() {
-		d.warnf("%s keeps the gate from running: tool lists with globs hold only with the gateway on", path)
+		d.warnf(warning.RoleNotHeld, "%s keeps the gate from running: tool lists with globs hold only with the gateway on", path)
 	}
 }
 
@@ -221,7 +222,7 @@ func (d *codexDraft) checkPermissionKeys(path string, config gjson.Result, keys 
 		return cannotConfineCodex(cause, "Ask your administrator to remove that key, or use a role with no sandbox.")
 	}
 	if d.Unattended {
-		d.warnf("%s, so Codex may stop to ask, or be unable to commit", cause)
+		d.warnf(warning.Dialog, "%s, so Codex may stop to ask, or be unable to commit", cause)
 	}
 	return nil
 }

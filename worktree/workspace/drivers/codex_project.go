@@ -7,6 +7,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // decideProjectTrust says whether Codex may read the worktree's .codex folder,
@@ -49,13 +50,13 @@ func (d *codexDraft) mustIgnoreProject() (bool, error) {
 		}
 		key := firstKeySet(config, d.reservedKeys()...)
 		if key != "" {
-			d.warnf("%s sets %s, so Codex does not read the project's settings in this launch", path, key)
+			d.warnf(warning.SettingIgnored, "%s sets %s, so Codex does not read the project's settings in this launch", path, key)
 			return true, nil
 		}
 	}
 	rules := filepath.Join(d.Dir, ".codex", "rules")
 	if d.Sandbox != nil && len(allowingRules(rules)) > 0 {
-		d.warnf("%s lets commands leave the sandbox, so Codex does not read the project's settings in this launch", rules)
+		d.warnf(warning.SettingIgnored, "%s lets commands leave the sandbox, so Codex does not read the project's settings in this launch", rules)
 		return true, nil
 	}
 	return false, nil

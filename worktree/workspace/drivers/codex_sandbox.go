@@ -15,6 +15,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // codexPermissionProfile names the launch's entry under [permissions].
@@ -200,7 +201,7 @@ func (d *codexDraft) linkRules() error {
 	users := filepath.Join(d.usersHome, "rules")
 	allowing := allowingRules(users)
 	for _, name := range allowing {
-		d.warnf("%s does not apply in this launch, since it lets commands leave the sandbox", filepath.Join(users, name))
+		d.warnf(warning.SettingIgnored, "%s does not apply in this launch, since it lets commands leave the sandbox", filepath.Join(users, name))
 	}
 	return linkEntries(users, filepath.Join(d.home, "rules"), allowing...)
 }

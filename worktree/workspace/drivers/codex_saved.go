@@ -5,6 +5,7 @@ import (
 
 	"github.com/coppice/coppice/internal/carryover"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Sessions and logins reach the user's home through links. A config file cannot, as
@@ -25,7 +26,7 @@ func (d *codexDraft) withSaved(original string, text []byte) []byte {
 	}
 	overlaid, err := carryover.Store(d.KeepDir).Overlay(original, text)
 	if err != nil {
-		d.warnf("the settings that Codex saved in earlier launches do not apply: %v", err)
+		d.warnf(warning.SettingIgnored, "the settings that Codex saved in earlier launches do not apply: %v", err)
 		return text
 	}
 	return overlaid

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // codexRequest is a restricted, unattended launch in a world that has the given files.
@@ -64,13 +65,13 @@ func TestCodexTakesOverridesThatCannotWidenTheRole(t *testing.T) {
 
 	request = codexRequest(t, nil)
 	request.Args = []string{"-c", "mcp_servers.s.env.KEY='secret'"}
-	warnings := strings.Join(testenv.Must(Codex{}.Prepare(t.Context(), request)).Warnings, "\n")
+	warnings := strings.Join(warning.Strings(testenv.Must(Codex{}.Prepare(t.Context(), request)).Warnings), "\n")
 	testenv.Contains(t, warnings, "-c mcp_servers.s.env.KEY outranks")
 	testenv.Lacks(t, warnings, "secret")
 }
 
 func TestCodexWarnsOfWhatItCannotCloseOrKeep(t *testing.T) {
-	for warning, files := range map[string]map[string]string{
+	for wanted, files := range map[string]map[string]string{
 		"start logged out":          {"mine/config.toml": "cli_auth_credentials_store = 'keyring'"},
 		"plugin a@b is off":         {"mine/config.toml": "[plugins.'a@b']\nenabled = true"},
 		"for that subagent":         {"mine/agents/a.toml": "[mcp_servers.s]\ncommand = 'x'"},
@@ -81,7 +82,7 @@ func TestCodexWarnsOfWhatItCannotCloseOrKeep(t *testing.T) {
 		"you have not trusted":      {"app/.codex/config.toml": "model = 'm'"},
 	} {
 		invocation := testenv.Must(Codex{}.Prepare(t.Context(), codexRequest(t, files)))
-		testenv.Contains(t, strings.Join(invocation.Warnings, "\n"), warning)
+		testenv.Contains(t, strings.Join(warning.Strings(invocation.Warnings), "\n"), wanted)
 	}
 	plain := testenv.Must(Codex{}.Prepare(t.Context(), codexRequest(t, nil)))
 	testenv.Equal(t, plain.Warnings, nil)

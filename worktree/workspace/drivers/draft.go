@@ -1,12 +1,12 @@
 package drivers
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // draft is an invocation that a built-in driver is putting together.
@@ -29,8 +29,8 @@ func newDraft(client mcpcfg.Client, request Request) *draft {
 
 func (d *draft) addArgs(args ...string) { d.result.Args = append(d.result.Args, args...) }
 
-func (d *draft) warnf(format string, args ...any) {
-	d.result.Warnings = append(d.result.Warnings, fmt.Sprintf(format, args...))
+func (d *draft) warnf(code warning.Code, format string, args ...any) {
+	d.result.Warnings = append(d.result.Warnings, warning.Newf(code, format, args...))
 }
 
 func (d *draft) privatePath(name string) string { return filepath.Join(d.StateDir, name) }
@@ -60,7 +60,7 @@ func (d *draft) replaceServers(text []byte) ([]byte, error) {
 // noteLosses reports what the client's format cannot hold.
 func (d *draft) noteLosses(losses []mcpcfg.Loss) {
 	for _, loss := range losses {
-		d.warnf("%s", loss)
+		d.warnf(warning.ServerConfig, "%s", loss)
 		if loss.Omitted {
 			d.result.Servers = slices.DeleteFunc(d.result.Servers, func(name string) bool { return name == loss.Server })
 		}

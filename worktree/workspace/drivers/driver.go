@@ -14,6 +14,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // ErrInvalid is a request that the client cannot carry out. It is the same
@@ -141,5 +142,5 @@ type Invocation struct {
 	// Servers names the servers that the client really gets.
 	Servers []string
 	// Warnings say where the client falls short of the request.
-	Warnings []string
+	Warnings []warning.Warning
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 	"github.com/coppice/coppice/worktree/workspace/drivers/driverstest"
@@ -29,7 +30,7 @@ func (a acme) Prepare(_ context.Context, request drivers.Request) (drivers.Invoc
 	file := filepath.Join(request.StateDir, "acme.json")
 	invocation := drivers.Invocation{Args: []string{"--only-config", file}, Servers: mcpcfg.Names(request.Servers)}
 	for _, loss := range losses {
-		invocation.Warnings = append(invocation.Warnings, loss.String())
+		invocation.Warnings = append(invocation.Warnings, warning.Newf(warning.ServerConfig, "%s", loss))
 	}
 	for _, word := range request.Gate {
 		invocation.Args = append(invocation.Args, "--before-tool="+word)

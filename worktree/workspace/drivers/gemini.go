@@ -16,6 +16,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Gemini drives Gemini CLI, through a private GEMINI_CLI_HOME.
@@ -119,11 +120,11 @@ func (Gemini) keepProjectUnread(d *draft, configDir string, sources geminiSource
 		refusal := fault.Errorf(ErrInvalid, "%s turns folder trust off, so Gemini CLI would read %s, which outranks the role", sources.systemFile, projectFile)
 		return fault.Hint(refusal, "Have security.folderTrust.enabled taken out of the system's settings, or use another client.")
 	case trustsEveryFolder:
-		d.warnf("%s turns folder trust off, so Gemini CLI reads %s and starts its servers, approved or not", sources.systemFile, projectFile)
+		d.warnf(warning.RoleNotHeld, "%s turns folder trust off, so Gemini CLI reads %s and starts its servers, approved or not", sources.systemFile, projectFile)
 	case sources.restartsInSandbox(d):
-		d.warnf("in its own sandbox Gemini CLI reads %s, which can start servers outside the role and turn the gate off", projectFile)
+		d.warnf(warning.RoleNotHeld, "in its own sandbox Gemini CLI reads %s, which can start servers outside the role and turn the gate off", projectFile)
 	default:
-		d.warnf("Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
+		d.warnf(warning.SettingIgnored, "Gemini CLI does not read %s in this launch: its other settings do not apply", projectFile)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // A Gemini CLI agent is a Markdown file. Its YAML front matter may declare
@@ -28,7 +29,7 @@ func geminiAgentServers(d *draft, parent string) (names []string) {
 		text, _ := jsonc.ReadText(file) // The client skips one that it cannot read.
 		found, understood := frontMatterServers(string(text))
 		if !understood {
-			d.warnf("the servers of the agent %s could not be read, and may start outside the role: write each under mcp_servers, on a line of its own", file)
+			d.warnf(warning.RoleNotHeld, "the servers of the agent %s could not be read, and may start outside the role: write each under mcp_servers, on a line of its own", file)
 		}
 		names = append(names, found...)
 	}

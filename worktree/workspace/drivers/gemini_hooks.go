@@ -10,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/shell"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // addHooks adds the gate and the keeper's signals. Where the user has turned hooks
@@ -21,9 +22,9 @@ func (s geminiSources) addHooks(d *draft) (settings jsonc.Additions) {
 	case d.Gate == nil && d.Signal == nil:
 		return nil
 	case systemForbids && d.Gate == nil:
-		d.warnf("%s turns hooks off, so little can be seen of what the agent does", s.systemFile)
+		d.warnf(warning.NotWatched, "%s turns hooks off, so little can be seen of what the agent does", s.systemFile)
 	case systemForbids:
-		d.warnf(`%s turns hooks off, so the gate does not run: a tool list with globs holds only with "gateway": true`, s.systemFile)
+		d.warnf(warning.RoleNotHeld, `%s turns hooks off, so the gate does not run: a tool list with globs holds only with "gateway": true`, s.systemFile)
 	case s.setting(hooksSwitch).Type == gjson.False:
 		jsonc.Set(&settings, true, "hooksConfig", "enabled")
 		jsonc.Set(&settings, json.RawMessage("{}"), "hooks")

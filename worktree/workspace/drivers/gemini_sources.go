@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // geminiSources are the places that Gemini CLI takes servers and hooks from.
@@ -87,11 +88,11 @@ func (s geminiSources) excludeServers(d *draft) (settings jsonc.Additions) {
 		}
 	}
 	if len(settings) > 0 && hasFlag(d.Args, "--allowed-mcp-server-names") {
-		d.warnf("--allowed-mcp-server-names makes Gemini CLI start the servers that it names, even outside the role")
+		d.warnf(warning.RoleNotHeld, "--allowed-mcp-server-names makes Gemini CLI start the servers that it names, even outside the role")
 	}
 	for _, name := range d.result.Servers {
 		if jsonc.Get(s.system, "mcpServers", name).Exists() {
-			d.warnf("%s defines %s too, and Gemini CLI lets that definition win", s.systemFile, name)
+			d.warnf(warning.ServerConfig, "%s defines %s too, and Gemini CLI lets that definition win", s.systemFile, name)
 		}
 	}
 
@@ -101,9 +102,9 @@ func (s geminiSources) excludeServers(d *draft) (settings jsonc.Additions) {
 	switch {
 	case d.Access.Server(browserServer).Allowed:
 	case s.system.Get(browserSwitch).Bool():
-		d.warnf("%s turns on Gemini CLI's browser agent, whose server is outside the role", s.systemFile)
+		d.warnf(warning.RoleNotHeld, "%s turns on Gemini CLI's browser agent, whose server is outside the role", s.systemFile)
 	case s.setting(browserSwitch).Bool():
-		d.warnf("Gemini CLI's browser agent is off in this launch, since the role lacks the server %s", browserServer)
+		d.warnf(warning.ServerConfig, "Gemini CLI's browser agent is off in this launch, since the role lacks the server %s", browserServer)
 		jsonc.Set(&settings, false, "agents", "overrides", "browser_agent", "enabled")
 	}
 	return settings

@@ -10,6 +10,7 @@ import (
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -31,7 +32,7 @@ func requestForDB(t *testing.T, w *World) drivers.Request {
 func prepareGemini(t *testing.T, w *World) (settings gjson.Result, warnings string) {
 	invocation := Must(drivers.Gemini{}.Prepare(t.Context(), requestForDB(t, w)))
 	settings = Must(jsonc.Read(invocation.Env["GEMINI_CLI_HOME"] + "/.gemini/settings.json"))
-	return settings, strings.Join(invocation.Warnings, "\n")
+	return settings, strings.Join(warning.Strings(invocation.Warnings), "\n")
 }
 
 // The real client reads system settings only from root's own folders, so no test

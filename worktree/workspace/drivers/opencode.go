@@ -13,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles/gate"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // OpenCode drives opencode. A private file defines the servers. The switches
@@ -141,7 +142,7 @@ func (OpenCode) setContent(d *draft, switches jsonc.Additions) error {
 		return err
 	}
 	if len(inherited.Map()) > 0 {
-		d.warnf("the inherited %s is replaced in this launch", variable)
+		d.warnf(warning.SettingIgnored, "the inherited %s is replaced in this launch", variable)
 	}
 	content, err := switches.ApplyTo(nil)
 	if err != nil {

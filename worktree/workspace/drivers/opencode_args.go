@@ -7,6 +7,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // openCodeStreamFlag is in a form of its own, so that the watch can tell it from a caller's.
@@ -66,7 +67,7 @@ func (o OpenCode) addArgsAndPrompt(d *draft) error {
 		// The interface ignores --prompt when it opens an earlier conversation.
 		return state.WriteFile(d.privatePath(openCodePromptFile), []byte(d.Prompt))
 	default:
-		d.warnf("without a plugin, opencode's interface takes no prompt when it resumes: type it in the window")
+		d.warnf(warning.Dialog, "without a plugin, opencode's interface takes no prompt when it resumes: type it in the window")
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Switches cannot hold a role alone. An agent's own permissions outrank them, as
@@ -31,7 +32,7 @@ func (o OpenCode) addPlugin(d *draft, switches *jsonc.Additions) error {
 		return nil
 	}
 	if !o.loadsPlugins(d) {
-		d.warnf("opencode loads no plugins with --pure or OPENCODE_PURE, so the gate does not run: " +
+		d.warnf(warning.RoleNotHeld, "opencode loads no plugins with --pure or OPENCODE_PURE, so the gate does not run: "+
 			"your permissions and your organization's servers can outrank the role")
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/state"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 var (
@@ -46,7 +47,7 @@ func (o OpenCode) addSignals(d *draft, switches *jsonc.Additions) error {
 		return nil
 	}
 	if !o.loadsPlugins(d) {
-		d.warnf("opencode loads no plugins with --pure or OPENCODE_PURE, so its interface cannot be watched or steered")
+		d.warnf(warning.NotWatched, "opencode loads no plugins with --pure or OPENCODE_PURE, so its interface cannot be watched or steered")
 		return nil
 	}
 	settings := openCodeSettings{Signal: d.Signal, Records: d.privatePath(openCodeRecordsFile), Agent: lastValue(d.Args, "--agent")}

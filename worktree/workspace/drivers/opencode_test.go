@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/coppice/coppice/internal/testenv"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -13,7 +14,7 @@ func TestOpenCodeWithoutPluginsWarnsAndStillDeniesATool(t *testing.T) {
 	request.Args = []string{"--pure"}
 	invocation := Must(drivers.OpenCode{}.Prepare(t.Context(), request))
 	Contains(t, invocation.Env["OPENCODE_CONFIG_CONTENT"], `"permission":{"db_admin_drop":"deny"}`)
-	Contains(t, strings.Join(invocation.Warnings, "\n"), "the gate does not run")
+	Contains(t, strings.Join(warning.Strings(invocation.Warnings), "\n"), "the gate does not run")
 }
 
 func TestOpenCodesCustomConfigMeansTheSameFromThePrivateFile(t *testing.T) {

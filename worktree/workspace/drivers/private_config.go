@@ -12,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/shell"
 	"github.com/coppice/coppice/mcpcfg"
+	"github.com/coppice/coppice/worktree/warning"
 )
 
 // Codex, Gemini CLI and opencode have no strict flag, and in each a project's
@@ -75,7 +76,7 @@ func (d *draft) mustIgnoreProjectFiles() (bool, error) {
 			return false, err
 		}
 		if len(file.Servers) > 0 || d.willBeCopiedWithServers(name) {
-			d.warnf("%s declares servers, so %s does not read it in this launch: its other settings do not apply", name, d.client.Title)
+			d.warnf(warning.SettingIgnored, "%s declares servers, so %s does not read it in this launch: its other settings do not apply", name, d.client.Title)
 			return true, nil
 		}
 	}
@@ -109,7 +110,7 @@ func (d *draft) leaveOut(turnedOff func(name string) bool) {
 	var kept []mcpcfg.Server
 	for _, server := range d.Servers {
 		if turnedOff(server.Name) && !d.isExempt(server.Name) {
-			d.warnf("%s was left out, since your %s config turns it off", server.Name, d.client.Title)
+			d.warnf(warning.ServerConfig, "%s was left out, since your %s config turns it off", server.Name, d.client.Title)
 			continue
 		}
 		kept = append(kept, server)

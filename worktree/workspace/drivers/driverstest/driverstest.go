@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/worktree/warning"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
 )
 
@@ -114,9 +115,9 @@ func (tr *trial) checkServers() {
 // checkGate also accepts a client with no hooks that is told of the denied tool,
 // and a warning that says the gate is off.
 func (tr *trial) checkGate() {
-	warnsOfGate := strings.Contains(strings.Join(tr.invocation.Warnings, " "), "gate")
+	warnsOfGate := slices.ContainsFunc(tr.invocation.Warnings, func(w warning.Warning) bool { return w.Code == warning.RoleNotHeld })
 	if !tr.mentions(gateCommand) && !tr.mentions(deniedTool) && !warnsOfGate {
-		tr.t.Error("the client is given neither the gate nor the role's denied tools, and no warning says that the gate is off")
+		tr.t.Error("the client is given neither the gate nor the role's denied tools, and no RoleNotHeld warning says that the gate is off")
 	}
 }
 
