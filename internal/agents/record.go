@@ -50,11 +50,13 @@ type Record struct {
 
 	Launcher string `json:"launcher"`
 	// Foreground is an agent that its host started itself. Its record goes with it.
-	Foreground bool      `json:"foreground,omitempty"`
-	Handle     Handle    `json:"handle"`
-	Started    time.Time `json:"started"`
-	State      State     `json:"state"`
-	Warnings   []string  `json:"warnings,omitempty"`
+	Foreground bool `json:"foreground,omitempty"`
+	// Adopted is an agent in a tmux pane that its host made, and still owns.
+	Adopted  bool      `json:"adopted,omitempty"`
+	Handle   Handle    `json:"handle"`
+	Started  time.Time `json:"started"`
+	State    State     `json:"state"`
+	Warnings []string  `json:"warnings,omitempty"`
 	// WarningDetails is empty in a record that an earlier program wrote.
 	WarningDetails []warning.Warning `json:"warningDetails,omitempty"`
 

@@ -24,6 +24,15 @@ func Identify(pid int) (ID, error) {
 	return ID{PID: pid, Start: start}, nil
 }
 
+// Foreground returns the leader of the job that gets what is typed at pid's terminal.
+func Foreground(pid int) (ID, error) {
+	group, err := foregroundGroup(pid)
+	if err != nil {
+		return ID{}, fmt.Errorf("process %d: %w", pid, syscall.ESRCH)
+	}
+	return Identify(group)
+}
+
 // Self returns the ID of this process.
 func Self() ID {
 	id, _ := Identify(os.Getpid()) // It runs, so it is there to be found.

@@ -21,3 +21,12 @@ func inspect(pid int) (start string, running bool, err error) {
 	start = fmt.Sprintf("%d.%06d", began.Sec, began.Usec)
 	return start, info.Proc.P_stat != zombie, nil
 }
+
+// foregroundGroup returns the process group that gets what is typed at pid's terminal.
+func foregroundGroup(pid int) (int, error) {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return 0, err
+	}
+	return int(info.Eproc.Tpgid), nil
+}

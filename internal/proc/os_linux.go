@@ -14,9 +14,10 @@ func endWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGTERM
 // The fields of /proc/PID/stat that are used here, counted from the first one
 // after the command's name.
 const (
-	stateField     = 0
-	threadsField   = 17
-	startTimeField = 19
+	stateField      = 0
+	foregroundField = 5
+	threadsField    = 17
+	startTimeField  = 19
 )
 
 // inspect returns when a process began, and whether it still runs.
@@ -30,16 +31,33 @@ func inspect(pid int) (start string, running bool, err error) {
 	return readStat(pid)
 }
 
-func readStat(pid int) (start string, running bool, err error) {
+// foregroundGroup returns the process group that gets what is typed at pid's terminal.
+func foregroundGroup(pid int) (int, error) {
+	fields, err := statFields(pid)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(fields[foregroundField])
+}
+
+func statFields(pid int) ([]string, error) {
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
-		return "", false, err
+		return nil, err
 	}
 	// The command's name ends at the last ")", and may hold spaces.
 	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
 	fields := strings.Fields(string(afterName))
 	if len(fields) <= startTimeField {
-		return "", false, syscall.ESRCH
+		return nil, syscall.ESRCH
+	}
+	return fields, nil
+}
+
+func readStat(pid int) (start string, running bool, err error) {
+	fields, err := statFields(pid)
+	if err != nil {
+		return "", false, err
 	}
 
 	// The state is that of the main thread alone. It shows as a zombie while

@@ -104,6 +104,9 @@ func (m *Manager) launcherOf(record agents.Record) (Launcher, error) {
 	if record.Foreground {
 		return Process{}, nil // The host may have given the name to a launcher of its own.
 	}
+	if record.Adopted {
+		return Process{}, nil // Unlike tmux's Stop, this leaves the pane to its owner.
+	}
 	launcher := m.launchers[record.Launcher]
 	if launcher == nil {
 		unknown := fault.Errorf(ErrCannotStart, "session %s belongs to the launcher %q, which this program lacks", record.ID, record.Launcher)

@@ -42,6 +42,8 @@ type Session struct {
 	// Foreground is an agent that its host started from a [workspace.Launch], as
 	// `coppice run` does. It has no log, and is a session only while it runs.
 	Foreground bool `json:"foreground,omitempty"`
+	// Adopted is an agent that came from [Manager.Adopt].
+	Adopted bool `json:"adopted,omitempty"`
 	// Processes and Memory, in bytes, cover the agent and all that it started.
 	// Only [Manager.List] measures them.
 	Processes int    `json:"processes"`
@@ -80,6 +82,7 @@ func sessionOf(record agents.Record) Session {
 		Handle:         Handle(record.Handle),
 		Started:        record.Started,
 		State:          State(record.State),
+		Adopted:        record.Adopted,
 		Foreground:     record.Foreground,
 		Warnings:       record.Warnings,
 		WarningDetails: record.WarningDetails,

@@ -117,16 +117,11 @@ func (m *Manager) run(ctx context.Context, wt worktree.Worktree, o SpawnOptions,
 	if err != nil {
 		return Session{}, err
 	}
-	if o.Name != "" {
-		unlock, err := m.records.LockName(ctx, o.Name)
-		if err != nil {
-			return Session{}, err
-		}
-		defer unlock()
-		if err := m.checkNameIsFree(ctx, o); err != nil {
-			return Session{}, err
-		}
+	releaseName, err := m.reserveName(ctx, o)
+	if err != nil {
+		return Session{}, err
 	}
+	defer releaseName()
 	watched, warnings := m.canWatch(o.Launcher)
 	if o.Asks && !watched {
 		return Session{}, fault.Errorf(workspace.ErrNoHelper, "an agent that is not watched cannot be answered")
@@ -169,6 +164,22 @@ func (m *Manager) started(ctx context.Context, id string) (Session, error) {
 	}
 	status, err := m.statusOf(ctx, record, true)
 	return m.describe(record, status), err
+}
+
+// reserveName keeps others from taking a new session's name until release is called.
+func (m *Manager) reserveName(ctx context.Context, o SpawnOptions) (release func(), err error) {
+	if o.Name == "" {
+		return func() {}, nil
+	}
+	release, err = m.records.LockName(ctx, o.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.checkNameIsFree(ctx, o); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
 }
 
 func (m *Manager) checkNameIsFree(ctx context.Context, o SpawnOptions) error {

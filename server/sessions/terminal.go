@@ -74,6 +74,11 @@ func (m *Manager) typeUnwatched(ctx context.Context, record agents.Record, text 
 	if err != nil {
 		return err
 	}
+	if record.Adopted {
+		if err := checkHasKeyboard(ctx, record); err != nil {
+			return err
+		}
+	}
 	if screen, canRead := keyboard.(Screen); canRead {
 		shown, err := screen.Capture(ctx, exactHandle(record))
 		if err != nil {
