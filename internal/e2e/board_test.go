@@ -143,7 +143,7 @@ func TestTheBoardSteersAgents(t *testing.T) {
 	b.see(`\$0.50  2 working`, search+` working working +\d+s \$0.25  Add the search API · running the tests`, "修复登录页面 for all")
 
 	// The other ticket moves to the top, and the keys still mean the selected one.
-	Must(b.foreman.Ask(t.Context(), login, "Which "+escapes+"provider?"))
+	Must(b.foreman.AskQuestion(t.Context(), login, "Which "+escapes+"provider?"))
 	b.see("1 needs you", "^ ! "+login+" stuck +question.*Which provider?\n>  "+search)
 	b.press("2", "m", "use an indx", "Left", "e", "Enter")
 	b.see("^listening", "heard use an index")
@@ -172,7 +172,7 @@ func TestTheBoardSteersAgents(t *testing.T) {
 	b.checkNoEscapePassed()
 	b.press("The usual one.", "Enter", "4")
 	b.see("Nothing needs you", "comment.*The usual one.")
-	Must(b.foreman.Ask(t.Context(), login, "Are you sure?"))
+	Must(b.foreman.AskQuestion(t.Context(), login, "Are you sure?"))
 	b.see("1 needs you")
 	b.press("r", "y")
 	b.see("Nothing needs you", "a person asked for another try")

@@ -185,7 +185,7 @@ func ticketAgent(ctx context.Context, _ []string) error {
 		if !errors.Is(err, worktree.ErrConflict) {
 			return err
 		}
-		if _, err := foreman.Sync(ctx, id); err != nil {
+		if _, err := foreman.SyncWithBase(ctx, id); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/tty"
 	"github.com/coppice/coppice/server/tickets"
@@ -37,7 +38,7 @@ type attempt struct {
 	job    loanJob
 	number int
 	token  []byte
-	loans  tickets.Loans
+	loans  borrower
 	// end ends the work early, with one of the reasons. over is closed after all has been cleared away.
 	end  context.CancelCauseFunc
 	over chan struct{}
@@ -59,7 +60,7 @@ func (w *Worker) run(activityCtx context.Context, job loanJob) (result, error) {
 	defer end(nil)
 	a := &attempt{
 		Worker: w, job: job, number: int(info.Attempt), token: info.TaskToken,
-		loans: w.fleet.foreman.Loans(), end: end, over: make(chan struct{}), ticket: tickets.Ticket{ID: job.Ticket},
+		loans: door.Open(w.fleet.foreman), end: end, over: make(chan struct{}), ticket: tickets.Ticket{ID: job.Ticket},
 	}
 	go func() {
 		select {
@@ -311,4 +312,13 @@ func (a *attempt) beat(ctx context.Context) (isCurrent bool) {
 		a.end(errCancelled)
 	}
 	return true // While Temporal is away, the work goes on.
+}
+
+// borrower is what a worker's foreman does with a ticket that a home has lent.
+type borrower interface {
+	Borrow(ctx context.Context, copied tickets.Ticket, machine string) error
+	Work(ctx context.Context, id string, opts *tickets.WorkOptions) error
+	Checkpoint(ctx context.Context, id string) (tickets.Ticket, error)
+	Sight(ctx context.Context, id string) (tickets.Sighting, error)
+	Relay(ctx context.Context, home tickets.Ticket) error
 }

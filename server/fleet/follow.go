@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/server/tickets"
 )
 
@@ -99,7 +100,7 @@ func (f *follower) step(ctx context.Context) (isBack bool, err error) {
 	}
 	status := described.GetWorkflowExecutionInfo().GetStatus()
 	isRunning := status == enums.WORKFLOW_EXECUTION_STATUS_RUNNING
-	if isRunning && (isGone || t.IsRecalled()) {
+	if isRunning && (isGone || door.Open(f.foreman).IsRecalled(t)) {
 		err = f.temporal.CancelWorkflow(call, f.workflowID(), "")
 	} else {
 		err = nil
@@ -124,14 +125,14 @@ func (f *follower) step(ctx context.Context) (isBack bool, err error) {
 // server can lose its data. A loan that has begun is therefore taken back, with its work.
 func (f *follower) start(ctx context.Context) (isBack bool, err error) {
 	if !f.job.isValid() {
-		_, err := f.foreman.Loans().TakeBack(ctx, f.ticket, "its id is not fit for a git ref")
+		_, err := door.Open(f.foreman).TakeBack(ctx, f.ticket, "its id is not fit for a git ref")
 		return err == nil, err
 	}
 	refs, err := f.remote.list(ctx, path.Join(f.job.Board, f.job.Ticket, f.job.Loan, "*"))
 	if err != nil {
 		return false, err
 	}
-	if len(refs) > 1 || f.ticket.IsRecalled() {
+	if len(refs) > 1 || door.Open(f.foreman).IsRecalled(f.ticket) {
 		err := f.takeBack(ctx, enums.WORKFLOW_EXECUTION_STATUS_UNSPECIFIED)
 		return err == nil, err
 	}
@@ -212,7 +213,7 @@ func (f *follower) takeNews(ctx context.Context, described *workflowservice.Desc
 	if last.Parcel != "" && last.Parcel != f.parcel {
 		copied, err := f.remote.receive(ctx, f.job, max(last.Attempt, 1))
 		if err == nil {
-			_, err = f.foreman.Loans().TakeNews(ctx, copied)
+			_, err = door.Open(f.foreman).TakeNews(ctx, copied)
 		}
 		if err != nil && !errors.Is(err, errNoParcel) {
 			return err
@@ -232,7 +233,7 @@ func (f *follower) takeNews(ctx context.Context, described *workflowservice.Desc
 // show stores a sighting that is new, and says each problem once.
 func (f *follower) show(sighting tickets.Sighting, problem string) {
 	sighting.Problem = problem
-	if !reflect.DeepEqual(f.shown, &sighting) && f.foreman.Loans().NoteSighting(f.job.Ticket, sighting) == nil {
+	if !reflect.DeepEqual(f.shown, &sighting) && door.Open(f.foreman).NoteSighting(f.job.Ticket, sighting) == nil {
 		f.shown = &sighting
 	}
 	if problem != "" && problem != f.said {
@@ -265,6 +266,6 @@ func (f *follower) takeBack(ctx context.Context, status enums.WorkflowExecutionS
 	} else if err != nil {
 		return err
 	}
-	_, err = f.foreman.Loans().TakeBack(ctx, copied, stopped)
+	_, err = door.Open(f.foreman).TakeBack(ctx, copied, stopped)
 	return err
 }

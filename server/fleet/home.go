@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/sdk/worker"
 
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/server/tickets"
@@ -36,7 +37,7 @@ const (
 	shortestHeartbeat  = time.Second
 )
 
-// home is one [Fleet.Home] in progress. It is the [tickets.Crew] of its run.
+// home is one [Fleet.Home] in progress. It carries its run's lent tickets to the workers.
 type home struct {
 	*Fleet
 	HomeOptions
@@ -84,7 +85,7 @@ func (f *Fleet) Home(ctx context.Context, opts *HomeOptions) (tickets.Worked, er
 
 	running, stop := context.WithCancel(ctx)
 	h.following.Go(func() { h.keepSweeping(running) })
-	worked, err := f.foreman.Work(running, &tickets.WorkOptions{Watch: h.Watch, Progress: h.Progress, Crew: h})
+	worked, err := door.Open(f.foreman).Lend(running, h, &tickets.WorkOptions{Watch: h.Watch, Progress: h.Progress})
 	stop()
 	h.following.Wait()
 	if ctx.Err() == nil {
@@ -119,7 +120,7 @@ func (h *home) Room() int {
 	return leastWaiting + counts[hasWorker]/runningPerWaiting - counts[awaitsWorker]
 }
 
-// Follow implements [tickets.Crew].
+// Follow is called over and over for each lent ticket, and returns at once.
 func (h *home) Follow(ctx context.Context, t tickets.Ticket) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

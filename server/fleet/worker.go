@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/server/tickets"
 )
@@ -104,7 +105,7 @@ func (w *Worker) returnLeftovers(ctx context.Context) error {
 }
 
 func (w *Worker) giveBack(ctx context.Context, t tickets.Ticket) {
-	err := fault.Join(w.fleet.foreman.Loans().Return(ctx, t.ID), w.fleet.remote.forget(ctx, t.ID))
+	err := fault.Join(door.Open(w.fleet.foreman).Return(ctx, t.ID), w.fleet.remote.forget(ctx, t.ID))
 	if err != nil {
 		w.opts.Progress(t, "warning: it could not be cleared away: "+err.Error())
 	}

@@ -37,7 +37,7 @@ var (
 	ErrTmux = fault.New("tmux", "tmux failed", "Check that tmux works, or use the process launcher.")
 )
 
-//go:generate go tool mockgen -typed -package=sessionsmock -destination=sessionsmock/mocks.go . Launcher
+//go:generate go tool mockgen -typed -package=sessionsmock -destination=sessionsmock/mocks.go . Launcher,Local,Screen,Keyboard,Attacher
 
 // Launcher runs commands that outlive their host. The sessionstest package
 // checks an implementation.

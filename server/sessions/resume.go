@@ -77,9 +77,9 @@ func (m *Manager) Resume(ctx context.Context, id string, opts *ResumeOptions) (S
 	return m.run(ctx, wt, spawnOptions, &agents.Resume{Previous: record}, carryOn)
 }
 
-// Succession has a new session take over from one that has ended. Unlike a resume,
+// Takeover has a new session take over from one that has ended. Unlike a resume,
 // it has an id, options and usage of its own.
-type Succession struct {
+type Takeover struct {
 	// Session is the earlier one. Its conversation and its waiting messages carry over.
 	Session string
 	// Prompt is the next message in that conversation. Where there is none to carry
@@ -87,10 +87,10 @@ type Succession struct {
 	Prompt string
 }
 
-// succeed returns what a successor starts from.
-func (m *Manager) succeed(ctx context.Context, o SpawnOptions) (*agents.CarryOn, error) {
-	carryOn := &agents.CarryOn{Prompt: o.Succeeds.Prompt}
-	_, earlier, err := m.read(ctx, o.Succeeds.Session)
+// takeOver returns what a successor starts from.
+func (m *Manager) takeOver(ctx context.Context, o SpawnOptions) (*agents.CarryOn, error) {
+	carryOn := &agents.CarryOn{Prompt: o.TakesOver.Prompt}
+	_, earlier, err := m.read(ctx, o.TakesOver.Session)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return carryOn, nil // It has been forgotten, or ran in another clone.

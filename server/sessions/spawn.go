@@ -32,8 +32,8 @@ type SpawnOptions struct {
 	Asks bool
 	// BudgetUSD stops each run once the cost that its client reports has reached this.
 	BudgetUSD float64
-	// Succeeds, if set, has the agent carry on from an earlier session.
-	Succeeds *Succession `json:"-"`
+	// TakesOver, if set, has the agent carry on from an earlier session.
+	TakesOver *Takeover `json:"-"`
 }
 
 // Spawn starts an agent in a worktree and returns once it runs. A failure
@@ -52,10 +52,10 @@ func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOp
 		o.Headless = true
 		o.Unattended = !o.Asks
 	}
-	if o.Succeeds == nil {
+	if o.TakesOver == nil {
 		return m.run(ctx, wt, o, nil, nil)
 	}
-	carryOn, err := m.succeed(ctx, o)
+	carryOn, err := m.takeOver(ctx, o)
 	if err != nil {
 		return Session{}, err
 	}

@@ -25,9 +25,9 @@ func (f *Foreman) serving(t Ticket) *Foreman {
 }
 
 // Borrow puts a copy of a lent ticket on this clone's board, in place of any earlier one.
-// It is the ticket as its home lent it, or the last [Loans.Checkpoint] of a machine that has
+// It is the ticket as its home lent it, or the last [lending.Checkpoint] of a machine that has
 // not finished. Its commits must be in this clone.
-func (l Loans) Borrow(ctx context.Context, copied Ticket, machine string) error {
+func (l lending) Borrow(ctx context.Context, copied Ticket, machine string) error {
 	if copied.Loan == nil || machine == "" || copied.Slug != slugOf(copied.Slug) {
 		return fault.Errorf(ErrInvalid, "ticket %s is not lent, or the machine has no name", copied.ID)
 	}
@@ -58,7 +58,7 @@ func (l Loans) Borrow(ctx context.Context, copied Ticket, machine string) error 
 // Work is [Foreman.Work] for one borrowed ticket, until that is approved or stuck. If ctx
 // ends first, its agent is stopped, at no cost to its attempts. Any other error means that
 // this clone cannot run agents, or cannot run this ticket's.
-func (l Loans) Work(ctx context.Context, id string, opts *WorkOptions) error {
+func (l lending) Work(ctx context.Context, id string, opts *WorkOptions) error {
 	t, err := l.f.board.Get(ctx, id)
 	if err != nil || t.Stage == StageReview || t.Stage == StageStuck {
 		return err
@@ -87,7 +87,7 @@ func (l Loans) Work(ctx context.Context, id string, opts *WorkOptions) error {
 
 // Checkpoint returns a borrowed ticket as it is now, with a [Ticket.Snapshot] of its work.
 // That is empty if none can be taken just now, as in the middle of a rebase.
-func (l Loans) Checkpoint(ctx context.Context, id string) (Ticket, error) {
+func (l lending) Checkpoint(ctx context.Context, id string) (Ticket, error) {
 	card, err := l.f.Card(ctx, id)
 	t := card.Ticket
 	if err != nil {
@@ -107,8 +107,8 @@ func (l Loans) Checkpoint(ctx context.Context, id string) (Ticket, error) {
 	return t, err
 }
 
-// Sight returns what a borrowed ticket's agent is doing, for [Loans.NoteSighting] at its home.
-func (l Loans) Sight(ctx context.Context, id string) (Sighting, error) {
+// Sight returns what a borrowed ticket's agent is doing, for [lending.NoteSighting] at its home.
+func (l lending) Sight(ctx context.Context, id string) (Sighting, error) {
 	const lines, longestOutput = 20, 2000
 	card, err := l.f.Card(ctx, id)
 	if err != nil || !card.isBorrowed() {
@@ -129,7 +129,7 @@ func (l Loans) Sight(ctx context.Context, id string) (Sighting, error) {
 }
 
 // Relay gives a borrowed ticket's agent the comments that have been made at its home.
-func (l Loans) Relay(ctx context.Context, home Ticket) error {
+func (l lending) Relay(ctx context.Context, home Ticket) error {
 	t, err := l.f.board.Get(ctx, home.ID)
 	for _, comment := range home.History {
 		ref := "comment " + comment.Time.Format(time.RFC3339Nano)
@@ -150,7 +150,7 @@ func (l Loans) Relay(ctx context.Context, home Ticket) error {
 
 // Return takes a borrowed ticket off this clone's board, if it is there. It stops its
 // agents and deletes its branch. Its worktree goes to the trash.
-func (l Loans) Return(ctx context.Context, id string) error {
+func (l lending) Return(ctx context.Context, id string) error {
 	t, err := l.f.board.Get(ctx, id)
 	switch {
 	case errors.Is(err, ErrNotFound):

@@ -34,8 +34,8 @@ func (t *Ticket) checkStage(want Stage) error {
 	return nil
 }
 
-// Ask makes a ticket stuck on its agent's question, and calls a person. A comment answers it.
-func (f *Foreman) Ask(ctx context.Context, id, question string) (Ticket, error) {
+// AskQuestion makes a ticket stuck on its agent's question, and calls a person. A comment answers it.
+func (f *Foreman) AskQuestion(ctx context.Context, id, question string) (Ticket, error) {
 	if err := checkWords("question", question); err != nil {
 		return Ticket{}, err
 	}

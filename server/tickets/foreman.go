@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/coppice/coppice/hooks"
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
@@ -57,6 +58,7 @@ type Foreman struct {
 	loan *Loan
 	// borrowedAlike is shared by the runs of all borrowed tickets.
 	borrowedAlike *alikeFailures
+	lendingDoor
 }
 
 // NewForeman returns a project's foreman.
@@ -66,7 +68,7 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 	if store == nil {
 		store = NewDirStore(filepath.Join(project.StateDir(), "tickets"))
 	}
-	return &Foreman{
+	f := &Foreman{
 		project:          project,
 		board:            &Board{store: store, locator: &locator{site: Site{Clone: project.Root()}}, memo: &memo{}},
 		sessions:         cmp.Or(opts.Sessions, sessions.New(project, nil)),
@@ -76,6 +78,8 @@ func NewForeman(project *workspace.Project, opts *Options) *Foreman {
 		storeMayBeShared: opts.Store != nil,
 		borrowedAlike:    &alikeFailures{},
 	}
+	f.lendingDoor = door.To(lending{f: f})
+	return f
 }
 
 // Board returns the tickets.

@@ -273,5 +273,5 @@ func TestAConflictWithNoMarkersIsExplained(t *testing.T) {
 	f.Write(dir+"/image", "\x00ours")
 	f.Commit(f.project.Root(), "image", "\x00theirs")
 	f.Sh(f.project.Root(), "git rm -q README.md; git commit -qm Delete")
-	Contains(t, strings.Join(Must(f.Sync(t.Context(), id)).Notes, "\n"), "README.md was changed here and deleted", "image was changed on both sides")
+	Contains(t, strings.Join(Must(f.SyncWithBase(t.Context(), id)).Notes, "\n"), "README.md was changed here and deleted", "image was changed on both sides")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coppice/coppice/internal/door"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree"
@@ -31,21 +32,26 @@ type Loan struct {
 	Borrower string `json:"borrower,omitempty"`
 }
 
-// Crew carries lent tickets to other clones, and their copies back. It uses [Loans] on
-// both sides. The fleet package has one that works through Temporal.
-type Crew interface {
+// crew carries lent tickets to other clones, and their copies back. It uses [lending]
+// on both sides. The fleet package has the one that works through Temporal.
+type crew interface {
 	// Room returns how many more tickets it wants now.
 	Room() int
 	// Follow is called over and over for each ticket that is lent, and must return at
-	// once. The crew sees the loan through, until [Loans.TakeBack] or the end of ctx.
+	// once. The crew sees the loan through, until [lending.TakeBack] or the end of ctx.
 	Follow(ctx context.Context, t Ticket)
 }
 
-// Loans are the calls that a [Crew] makes.
-type Loans struct{ f *Foreman }
+// lending has the calls that a [crew] makes. They are no part of the API: the fleet
+// gets at them through the foreman's door.
+type lending struct{ f *Foreman }
 
-// Loans returns the calls for a [Crew].
-func (f *Foreman) Loans() Loans { return Loans{f: f} }
+type lendingDoor = door.Door[lending]
+
+// Lend is [Foreman.Work] with the agents in the crew's clones.
+func (l lending) Lend(ctx context.Context, c crew, opts *WorkOptions) (Worked, error) {
+	return l.f.work(ctx, c, opts)
+}
 
 func (t *Ticket) isLent() bool     { return t.Loan != nil && t.Loan.Borrower == "" }
 func (t *Ticket) isBorrowed() bool { return t.Loan != nil && t.Loan.Borrower != "" }
@@ -56,12 +62,14 @@ func (t *Ticket) ranElsewhere() bool {
 
 // IsRecalled reports whether a lent ticket's home wants it back, since a person has
 // stopped it or moved it.
-func (t Ticket) IsRecalled() bool { return t.Loan != nil && (t.Loan.Recalled || t.Status != Progress) }
+func (lending) IsRecalled(t Ticket) bool {
+	return t.Loan != nil && (t.Loan.Recalled || t.Status != Progress)
+}
 
 func (r *run) followLoan(ctx context.Context, t Ticket) next {
 	r.track(t.ID).involved = true
 	r.beginOwedHooks(ctx, t)
-	r.Crew.Follow(ctx, t)
+	r.crew.Follow(ctx, t)
 	return waits
 }
 
@@ -139,7 +147,7 @@ func (f *Foreman) snapshotToLend(ctx context.Context, t Ticket) (string, error) 
 
 // TakeNews brings into a lent ticket what has happened to its copy. The copy's commits
 // must be in this clone. One of another loan is [ErrConflict].
-func (l Loans) TakeNews(ctx context.Context, copied Ticket) (Ticket, error) {
+func (l lending) TakeNews(ctx context.Context, copied Ticket) (Ticket, error) {
 	return l.f.board.update(ctx, copied.ID, func(t *Ticket) error { return t.takeNews(copied) })
 }
 
@@ -173,7 +181,7 @@ func (t *Ticket) takeNews(copied Ticket) error {
 // TakeBack ends a loan with its last copy. Work that is approved there goes on to review
 // or to the landing queue, as this project's settings say, and whatever the copy says. An
 // unfinished ticket is lent again, unless stopped says why it should wait for a person.
-func (l Loans) TakeBack(ctx context.Context, copied Ticket, stopped string) (Ticket, error) {
+func (l lending) TakeBack(ctx context.Context, copied Ticket, stopped string) (Ticket, error) {
 	isApproved := copied.Approved != nil && copied.Stage == StageReview
 	if isApproved && copied.Approved.Commit != "" {
 		// The landing goes by the commit, so a branch that is checked out here does no harm.
@@ -251,7 +259,7 @@ func (f *Foreman) sightingPath(id string) string {
 }
 
 // NoteSighting stores what a lent ticket's [Card] shows.
-func (l Loans) NoteSighting(id string, sighting Sighting) error {
+func (l lending) NoteSighting(id string, sighting Sighting) error {
 	return sightingFormat.Write(l.f.sightingPath(id), sighting)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/coppice/coppice/internal/door"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/server/tickets"
 )
@@ -19,15 +20,15 @@ func (c forger) Follow(ctx context.Context, lent tickets.Ticket) {
 	copied.Stage = tickets.StageReview
 	copied.Approved = &tickets.Approved{Commit: lent.Loan.Base, Branch: "main", Message: "m", Accepted: true, Landed: lent.Loan.Base}
 	copied.History = append(copied.History, tickets.Entry{Step: tickets.StepComment, Text: "Forged.", Ref: "a"})
-	Must(c.f.Loans().TakeBack(ctx, copied, ""))
-	_, err := c.f.Loans().TakeBack(ctx, copied, "")
+	Must(door.Open(c.f).TakeBack(ctx, copied, ""))
+	_, err := door.Open(c.f).TakeBack(ctx, copied, "")
 	Is(c.f.t, err, tickets.ErrConflict)
 }
 
 func TestOnlyItsHomeCanAcceptALentTicket(t *testing.T) {
 	f := newFixture(t, "", `"tickets": {"review": true, "merge": "squash"}`)
 	id := f.ticket("a")
-	Must(f.Work(t.Context(), &tickets.WorkOptions{Crew: forger{f: f}}))
+	Must(door.Open(f).Lend(t.Context(), forger{f: f}, nil))
 	ticket := f.get(id)
 	Equal(t, ticket.Stage, tickets.StageReview)
 	Equal(t, ticket.Approved.Accepted, false)

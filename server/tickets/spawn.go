@@ -268,7 +268,7 @@ func (f *Foreman) startAgent(ctx context.Context, t Ticket, wt worktree.Worktree
 		return sessions.Session{}, err
 	}
 	if len(t.Sessions) > 0 {
-		o.Succeeds = &sessions.Succession{Session: t.lastSession().ID, Prompt: followUp(t, notes)}
+		o.TakesOver = &sessions.Takeover{Session: t.lastSession().ID, Prompt: followUp(t, notes)}
 	} else if len(notes) > 0 {
 		o.Prompt += "\n\nNote that " + strings.Join(notes, "; ") + "."
 	}

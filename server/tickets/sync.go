@@ -27,10 +27,10 @@ func (f *Foreman) fetchBase(ctx context.Context) (base worktree.Base, stale erro
 	return base, errors.Join(stale, err)
 }
 
-// Sync brings the base into a ticket's worktree, and leaves any conflicts ready to
+// SyncWithBase brings the base into a ticket's worktree, and leaves any conflicts ready to
 // edit. It first commits what is there, so that nothing is in the way. The next
 // approval ends the merge, so an agent needs no right to run git.
-func (f *Foreman) Sync(ctx context.Context, id string) (worktree.Updated, error) {
+func (f *Foreman) SyncWithBase(ctx context.Context, id string) (worktree.Updated, error) {
 	t, err := f.board.Get(ctx, id)
 	if err != nil {
 		return worktree.Updated{}, err

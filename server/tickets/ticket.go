@@ -187,7 +187,7 @@ func conflict(id, holder string) error { return &ConflictError{ID: id, Holder: h
 func (e *ConflictError) Error() string { return "ticket " + e.ID + " is held by " + e.Holder }
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
-//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner,Crew
+//go:generate go tool mockgen -typed -package=ticketsmock -destination=ticketsmock/mocks.go . Store,HookRunner
 
 // Store keeps tickets, with every field, and knows no rules.
 // An unknown id is [ErrNotFound]. The

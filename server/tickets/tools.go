@@ -195,13 +195,13 @@ func AddTicketTools(srv *mcp.Server, f *Foreman, id string) {
 			if err := f.checkNotTakenOver(ctx, id); err != nil {
 				return worktree.Updated{}, err
 			}
-			return f.Sync(ctx, id)
+			return f.SyncWithBase(ctx, id)
 		})
 	server.AddTool(srv, tool("askQuestion", server.Additive(), "Ask a person something that you cannot decide, and then end your turn. You are started again with the answer."),
 		func(ctx context.Context, in questionInput) (Ticket, error) {
 			if err := f.checkNotTakenOver(ctx, id); err != nil {
 				return Ticket{}, err
 			}
-			return forModel(f.Ask(ctx, id, in.Question))
+			return forModel(f.AskQuestion(ctx, id, in.Question))
 		})
 }

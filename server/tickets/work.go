@@ -17,8 +17,6 @@ type WorkOptions struct {
 	Agents int
 	// Watch stays up for new tickets and for what people decide, until ctx is done.
 	Watch bool
-	// Crew, if set, has other clones run the agents, in place of Agents here.
-	Crew Crew
 	// Progress, if set, is told of each change, by one goroutine. A warning about the
 	// board as a whole comes with the zero Ticket.
 	Progress func(t Ticket, what string)
@@ -34,6 +32,8 @@ const runMark = ".work"
 type run struct {
 	*Foreman
 	WorkOptions
+	// crew, if set, has other clones run the agents.
+	crew  crew
 	began time.Time
 	// tracked has an entry for each ticket that has needed one.
 	tracked map[string]*tracked
@@ -92,8 +92,13 @@ type tracked struct {
 // it does after a crash. It leaves alone, and does not wait for, the tickets that the
 // host or another clone has claimed. The result is filled in also with an error.
 func (f *Foreman) Work(ctx context.Context, opts *WorkOptions) (Worked, error) {
+	return f.work(ctx, nil, opts)
+}
+
+func (f *Foreman) work(ctx context.Context, c crew, opts *WorkOptions) (Worked, error) {
 	defer f.markBusy(ctx, runMark)()
 	r := f.newRun(opts)
+	r.crew = c
 	err := r.runToItsEnd(ctx)
 	worked, summaryErr := r.summarize(context.WithoutCancel(ctx))
 	return worked, cmp.Or(err, summaryErr)
@@ -221,8 +226,8 @@ func (r *run) round(ctx context.Context) (more bool, err error) {
 		r.noticeRequests(ctx, list.Tickets)
 	}
 	room := r.Agents - running
-	if r.Crew != nil {
-		room = r.Crew.Room()
+	if r.crew != nil {
+		room = r.crew.Room()
 	}
 	if room > 0 {
 		slices.SortFunc(ready, begunFirst)

@@ -39,7 +39,7 @@ func (r *run) begin(ctx context.Context, listed Ticket) bool {
 		r.stopRun(t, err)
 		return false
 	}
-	if r.Crew != nil {
+	if r.crew != nil {
 		return r.beginLoan(ctx, t)
 	}
 	if err := r.checkAgentCanFinish(); err != nil {

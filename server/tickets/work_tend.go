@@ -17,7 +17,7 @@ func (r *run) tend(ctx context.Context, t Ticket) (_ Ticket, _ next, err error) 
 		return t, rests, nil
 	case t.isBorrowed() && r.loan == nil:
 		return t, rests, nil // It has a run of its own.
-	case t.isLent() && r.Crew != nil:
+	case t.isLent() && r.crew != nil:
 		return t, r.followLoan(ctx, t), nil
 	case t.isLent():
 		r.setAside(t, "it is lent to a fleet, and only its home's run takes it back")
@@ -27,7 +27,7 @@ func (r *run) tend(ctx context.Context, t Ticket) (_ Ticket, _ next, err error) 
 	}
 
 	// What is lent can come back stuck, and has then had its agent.
-	track.hasFailed = track.hasFailed || r.Crew != nil && track.involved && t.Stage == StageStuck
+	track.hasFailed = track.hasFailed || r.crew != nil && track.involved && t.Stage == StageStuck
 	holder, err := r.holderOf(ctx, t)
 	if err != nil {
 		return t, rests, err

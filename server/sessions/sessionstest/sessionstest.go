@@ -10,6 +10,7 @@ package sessionstest
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,8 @@ const (
 
 // CheckLauncher runs the suite. Each call of open stands for a restart of the
 // host, and must return a launcher that knows the handles of the earlier ones.
+// It also checks each of [sessions.Screen], [sessions.Keyboard] and [sessions.Attacher]
+// that the launcher has.
 func CheckLauncher(t *testing.T, open func(*testing.T) sessions.Launcher) {
 	checks := map[string]func(suite){
 		"text arrives byte for byte":        textArrives,
@@ -41,6 +44,7 @@ func CheckLauncher(t *testing.T, open func(*testing.T) sessions.Launcher) {
 		"stop clears up after a dead agent": stopClearsUp,
 		"stop spares what is not ours":      stopSparesOthers,
 	}
+	maps.Copy(checks, terminalChecks(open(t)))
 	for name, check := range checks {
 		t.Run(name, func(t *testing.T) {
 			s := suite{T: t, open: open, dir: filepath.Join(t.TempDir(), awkwardDirName)}
