@@ -34,6 +34,9 @@ func blocks(page, language string) (found []string) {
 func TestEveryCommandRuns(t *testing.T) {
 	bash := Need(t, "bash")
 	for _, page := range pages() {
+		if page == tutorial {
+			continue // It makes its own project, and has its own test.
+		}
 		if script := strings.Join(blocks(page, "sh"), ""); script != "" {
 			t.Run(filepath.Base(page), func(t *testing.T) {
 				t.Parallel()
@@ -58,6 +61,13 @@ func newProject(t *testing.T) (w *World, app string) {
 	for _, standIn := range []string{"claude", "codex", "npm"} {
 		w.Write(w.Path("bin", standIn), "#!/bin/sh\n")
 	}
+	installCommands(t, w)
+	return w, w.Path("app")
+}
+
+// installCommands puts coppice and spawner first on the world's PATH.
+func installCommands(t *testing.T, w *World) {
+	Check(t, os.MkdirAll(w.Path("bin"), 0o755))
 	Check(t, os.Symlink(Build(t, Module+"/examples/cli"), w.Path("bin", "coppice")))
 	Check(t, os.Symlink(Build(t, Module+"/examples/spawner"), w.Path("bin", "spawner")))
 	w.Env = w.Env.With("PATH=" + w.Path("bin") + ":" + os.Getenv("PATH"))
@@ -65,7 +75,6 @@ func newProject(t *testing.T) (w *World, app string) {
 		w.Run(w.Dir, w.Path("bin", "coppice"), "gateway", "stop")
 		w.AwaitBackgroundWork()
 	})
-	return w, w.Path("app")
 }
 
 func trimmedLines(text string) (lines []string) {
