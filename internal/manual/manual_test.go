@@ -119,10 +119,19 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
-			heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"
-			if !state.Exists(target) || link[2] != "" && !strings.Contains(strings.ToLower(read(target)), heading) {
+			if !state.Exists(target) || link[2] != "" && !slices.Contains(anchors(target), link[2]) {
 				t.Errorf("%s: %s leads nowhere", page, link[0])
 			}
 		}
 	}
+}
+
+// anchors returns the names by which GitHub links to a page's headings.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(read(page), -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
 }
