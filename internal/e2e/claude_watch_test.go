@@ -115,6 +115,7 @@ func TestClaudesActivityFollowsAPersonAtTheWindow(t *testing.T) {
 	a.send("! touch shell")
 	a.awaitTold("! touch shell")
 	a.await(sessions.ActivityIdle)
+	Contains(t, w.model.lastRequest(), "Another Claude session") // It came by the inbox.
 	Lacks(t, w.model.lastRequest(), "half typed")
 	Contains(t, a.screen(), "half typed")
 	Equal(t, a.has("shell"), false)
@@ -124,6 +125,7 @@ func TestClaudesActivityFollowsAPersonAtTheWindow(t *testing.T) {
 	Equal(t, a.send("After the menu."), sessions.Queued)
 	a.press("Escape")
 	a.awaitTold("After the menu.")
+	Lacks(t, a.history(), "status file")
 }
 
 func TestClaudeIsInterruptedFailsAndWaitsForItsSubagent(t *testing.T) {

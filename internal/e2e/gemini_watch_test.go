@@ -103,15 +103,17 @@ func TestGeminiTakesMessagesAndIsResumedInItsWindow(t *testing.T) {
 	Lacks(t, w.model.lastRequest(), "half typed")
 	a.sendPast("!", "Type your shell command", "Escape", "Over a shell.")
 
-	// No hook tells of Esc.
-	held, open := w.gate()
-	w.model.then(held)
-	a.send("Think.")
-	a.awaitTold("Think.")
-	Equal(t, a.now().Activity, sessions.ActivityWorking)
-	Check(t, a.manager.Interrupt(t.Context(), a.id))
-	Equal(t, a.await(sessions.ActivityIdle).Failure, "")
-	open()
+	// No hook tells of Esc, whether it is the host's or a person's.
+	for i, interrupt := range []func(){func() { Check(t, a.manager.Interrupt(t.Context(), a.id)) }, func() { a.press("Escape") }} {
+		held, open := w.gate()
+		w.model.then(held)
+		a.send(fmt.Sprint("Think ", i))
+		a.awaitTold(fmt.Sprint("Think ", i))
+		Equal(t, a.now().Activity, sessions.ActivityWorking)
+		interrupt()
+		Equal(t, a.await(sessions.ActivityIdle).Failure, "")
+		open()
+	}
 
 	w.model.then(call{status: 401})
 	a.send("Fail.")
@@ -137,7 +139,7 @@ func TestGeminiTakesMessagesAndIsResumedInItsWindow(t *testing.T) {
 	Equal(t, a.await(sessions.ActivityIdle).Conversation, idle.Conversation)
 	Contains(t, w.model.lastRequest(), "Over a draft.", "Go on.", "Ask @alice first.")
 	Equal(t, w.started(), "filesystem")
-	a.checkGeminiUsage(3)
+	a.checkGeminiUsage(4)
 	Contains(t, a.log(), "] Over a draft.", "\nDONE\n", "! [API Error", "* mcp_filesystem_drop")
 	Equal(t, strings.Count(a.log(), "] Over a draft."), 1)
 }

@@ -140,6 +140,7 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 	Eventually(t, "the dialog has gone", func() bool { return !strings.Contains(a.screen(), "Allow once") })
 	Equal(t, state.Exists(a.dir+"/interrupted"), false)
 	Contains(t, a.log(), "> Go.\n* bash: touch allowed\n", "Not that one.", "* task: Look\n", "\nDONE\n")
+	Lacks(t, a.history(), `unknown "the client`, `unknown "the agent`, `unknown "its turn`)
 }
 
 func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {

@@ -28,8 +28,11 @@ const (
 // claudeStatusFile is what the client last wrote in sessions/PID.json. The file is
 // not documented, so all must still be safe without it.
 type claudeStatusFile struct {
-	path   string
+	path string
+	// exists means that it gives a status and its time. A file of another shape counts as none.
 	exists bool
+	// missedSince is when it could no longer be read, or zero.
+	missedSince time.Time
 	// status is busy, shell, waiting or idle, and since is when it became so.
 	status, waitingFor string
 	since              time.Time
@@ -43,17 +46,33 @@ func (f *claudeStatusFile) read(w *claudeWatch) {
 	}
 	text, err := os.ReadFile(f.path)
 	if err != nil || !gjson.ValidBytes(text) {
-		return // It goes when the client exits, and is not written in one step.
+		f.noteMissing(w)
+		return
 	}
+	f.missedSince = time.Time{}
 	file := gjson.ParseBytes(text)
 	f.status = file.Get("status").Str
 	f.waitingFor = file.Get("waitingFor").Str
 	f.since = time.UnixMilli(file.Get("statusUpdatedAt").Int())
 	f.inbox = file.Get("messagingSocketPath").Str
-	f.exists = f.status != ""
+	f.exists = f.status != "" && file.Get("statusUpdatedAt").Type == gjson.Number
 	if f.exists && !w.hasHooks {
 		w.ready = cmp.Or(w.ready, time.Now())
 		w.history.follow(file.Get("sessionId").Str, "", false)
+	}
+}
+
+// noteMissing is patient, since the file goes when the client exits, and is not
+// written in one step.
+func (f *claudeStatusFile) noteMissing(w *claudeWatch) {
+	f.missedSince = cmp.Or(f.missedSince, time.Now())
+	if !f.exists || time.Since(f.missedSince) < doubtfulIdleHold {
+		return
+	}
+	f.exists = false
+	reliedOnIt := w.activity == Working || w.activity == Waiting || !w.hasHooks
+	if reliedOnIt && !w.Headless {
+		w.set(Unknown, "the client's status file has gone")
 	}
 }
 
@@ -100,6 +119,11 @@ func (w *claudeWatch) followFile() {
 	case "idle":
 		if w.isReallyIdle() {
 			w.set(Idle, "")
+		}
+	default:
+		// A headless client's hooks and output say all that is needed.
+		if !w.Headless && (isLater || w.turn.stopped) {
+			w.set(Unknown, "the client's status file has a status that is not known: "+w.file.status)
 		}
 	}
 }
@@ -160,6 +184,16 @@ func (w *claudeWatch) doWithoutFile() {
 	case (w.activity == Working || w.activity == Waiting) && w.Console.LastKey().After(w.changed):
 		w.set(Unknown, "a person has pressed a key, and the client keeps no status file")
 	}
+}
+
+// mayBeAtUnseenMenu is true where a person's key has taken the input box away. Only the
+// file tells of a menu.
+func (w *claudeWatch) mayBeAtUnseenMenu() bool {
+	if w.file.exists || w.activity != Idle || !w.Console.LastKey().After(w.changed) {
+		return false
+	}
+	_, hasBox := claudeBox(w.Console.Screen())
+	return !hasBox
 }
 
 func (w *claudeWatch) lookForFirstDialog() {

@@ -79,7 +79,7 @@ func (w *claudeWatch) set(activity Activity, detail string) {
 	if activity != Waiting {
 		w.dialog = nil
 	}
-	if activity == Idle || activity == Failed {
+	if activity == Idle || activity == Failed || activity == Unknown {
 		w.turn.tools = nil
 		w.dropRequests()
 	}
@@ -259,12 +259,18 @@ func (w *claudeWatch) Look() Status {
 	if !w.ready.IsZero() || w.activity == Working {
 		status.Conversation = w.history.conversation
 	}
-	switch w.activity {
-	case Waiting:
+	if w.result != "" && status.Usage.InputTokens == 0 {
+		status.Usage.Missing = "the tokens, which the client's transcript does not give"
+	}
+	switch {
+	case w.activity == Waiting:
 		status.Question = w.question()
 		status.Detail = describeQuestion(status.Question)
-	case Working:
+	case w.activity == Working:
 		w.describeWork(&status)
+	case w.mayBeAtUnseenMenu():
+		status.Activity = Unknown
+		status.Detail = "a person may have opened a menu, and the client keeps no status file"
 	}
 	return status
 }

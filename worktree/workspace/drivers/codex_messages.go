@@ -16,9 +16,12 @@ const codexTries = 3
 
 // codexMessage is the text that was last typed.
 type codexMessage struct {
+	text string
 	// marker is its first words, by which it is recognised.
 	marker string
 	at     time.Time
+	// turns is how many the main thread had had by then.
+	turns int
 }
 
 // Deliver implements [Watch]. A message is typed, and only between turns: during
@@ -35,7 +38,7 @@ func (w *codexWatch) typePrompt(text string) bool {
 	if w.sent != nil || !w.isAtRest() || !w.boxIsEmpty() || !w.Console.Type(text) {
 		return false
 	}
-	w.sent = &codexMessage{marker: markerOf(text), at: time.Now()}
+	w.sent = &codexMessage{text: text, marker: markerOf(text), at: time.Now(), turns: w.main.turns}
 	return true
 }
 
@@ -93,6 +96,8 @@ func (w *codexWatch) followMessage() {
 		w.sent.at = time.Now()
 	case isInBox:
 		// A person has had a hand in it, so it is theirs to send or to delete.
+	case w.main.turns > w.sent.turns && !w.main.hasPrompt && w.main.result != "":
+		w.noteReceipt(w.sent.text) // The model has replied, though the rollout has no prompt.
 	case waited > receiptPatience:
 		w.loseMessage()
 	}

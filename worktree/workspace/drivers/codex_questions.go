@@ -33,6 +33,8 @@ type codexQuestions struct {
 	// words are those of the dialog, as the screen showed it at readAt.
 	words  string
 	readAt time.Time
+	// boxLost is since when a client at rest has shown neither its box nor a known dialog, or zero.
+	boxLost time.Time
 
 	// answeredWords are those of the dialog that was last answered, at answeredAt.
 	answeredWords string
@@ -87,12 +89,25 @@ func (w *codexWatch) followQuestions() {
 		}
 	case w.title.works():
 		w.show(nil, "")
+		w.boxLost = time.Time{}
 	default:
-		// The title says nothing of the client's own dialogs, such as those at its start.
-		w.show(nil, codexDialog(w.Console.Screen()))
+		w.readOwnDialog()
 		if !slices.ContainsFunc(w.threads, func(t *codexThread) bool { return t.inTurn }) {
 			w.requests = slices.DeleteFunc(w.requests, func(r *codexAsk) bool { return time.Since(r.asked) > codexLag })
 		}
+	}
+}
+
+// readOwnDialog goes by the screen. The title says nothing of the client's own
+// dialogs, such as those at its start.
+func (w *codexWatch) readOwnDialog() {
+	screen := w.Console.Screen()
+	words := codexDialog(screen)
+	w.show(nil, words)
+	if _, hasBox := codexBox(screen); hasBox || words != "" || screen == "" {
+		w.boxLost = time.Time{}
+	} else if w.boxLost.IsZero() {
+		w.boxLost = time.Now()
 	}
 }
 

@@ -65,6 +65,12 @@ type codexThread struct {
 	turnBegan time.Time
 	calls     []codexCall
 	result    string
+	// hasPrompt means that the last turn's prompt is on record.
+	hasPrompt bool
+	// awaitsReply means that the model has been given something, and has not answered.
+	awaitsReply bool
+	// hasSpawned means that the last turn has started a subagent.
+	hasSpawned bool
 	// failure and problem tell of the error that ended the last turn.
 	failure Failure
 	problem string
@@ -136,16 +142,19 @@ func (w *codexWatch) takeRecord(thread *codexThread, kind string, payload gjson.
 		}
 	case "turn_aborted":
 		thread.endTurn(gjson.Result{})
+		thread.awaitsReply = false
 		narrator.problem("interrupted")
 	case "token_usage_record":
 		thread.count(payload)
+		thread.awaitsReply = false
 	case "function_call", "custom_tool_call":
 		call := codexCallIn(payload)
 		thread.calls = append(thread.calls, call)
 		narrator.call(call.tool, call.input)
 	case "function_call_output", "custom_tool_call_output":
-		thread.calls = slices.DeleteFunc(thread.calls, func(call codexCall) bool { return call.id == payload.Get("call_id").Str })
-		narrator.result(withoutBookkeeping(codexText(payload.Get("output"))))
+		output := codexText(payload.Get("output"))
+		thread.endCall(payload.Get("call_id").Str, output)
+		narrator.result(withoutBookkeeping(output))
 	case "item_completed":
 		w.takeItem(thread, payload.Get("item"))
 	}
@@ -157,9 +166,12 @@ func (w *codexWatch) takeItem(thread *codexThread, item gjson.Result) {
 	case "UserMessage":
 		w.narratorOf(thread).prompt(text)
 		w.noteReceipt(text)
+		thread.hasPrompt = true
+		thread.awaitsReply = true
 	case "AgentMessage":
 		w.narratorOf(thread).words(text)
 		thread.result = text
+		thread.awaitsReply = false
 	}
 	// The two keys belong to the two versions of Codex's subagents.
 	subagents := slices.Concat(item.Get("receiver_thread_ids").Array(), item.Get("agent_thread_id").Array())
@@ -190,6 +202,22 @@ func (t *codexThread) startTurn() {
 	t.turnBegan = time.Now()
 	t.result = ""
 	t.failure = ""
+	t.hasPrompt = false
+	t.awaitsReply = false
+	t.hasSpawned = false
+}
+
+func (t *codexThread) endCall(id, output string) {
+	t.awaitsReply = true
+	i := slices.IndexFunc(t.calls, func(call codexCall) bool { return call.id == id })
+	if i < 0 {
+		return
+	}
+	// A refusal to start a subagent is in plain words.
+	if t.calls[i].tool == "spawn_agent" && gjson.Valid(output) {
+		t.hasSpawned = true
+	}
+	t.calls = slices.Delete(t.calls, i, i+1)
 }
 
 // endTurn takes the turn's error, which need not exist.

@@ -176,8 +176,20 @@ func (w *codexWatch) activityInWindow() (Activity, string) {
 		return Failed, w.main.problem
 	case w.awaitsFirstPrompt():
 		return Starting, ""
+	case w.main.awaitsReply:
+		return Unknown, "its turn is over, and the client has left no record of a reply or an error"
+	case w.lacksSubagent():
+		return Unknown, "it has started a subagent, of which the client has left no record"
+	case !w.boxLost.IsZero() && time.Since(w.boxLost) > codexLag:
+		return Unknown, "the client may be at a dialog: its screen does not show its input box"
 	}
 	return Idle, ""
+}
+
+// lacksSubagent reports whether one was started, and no rollout tells of any.
+func (w *codexWatch) lacksSubagent() bool {
+	isOnRecord := func(t *codexThread) bool { return t.isSubagent && t.turns > 0 }
+	return w.main.hasSpawned && !slices.ContainsFunc(w.threads, isOnRecord)
 }
 
 // lacksRecord reports whether a turn has been seen of which the rollout says nothing.

@@ -24,6 +24,7 @@ type codexWindow struct {
 	lastKey       time.Time
 	// input is all that was typed or pressed.
 	input  []string
+	heard  string
 	losses int
 }
 
@@ -35,7 +36,7 @@ func (c *codexWindow) Screen() string     { return c.screen }
 func (c *codexWindow) LastKey() time.Time { return c.lastKey }
 func (c *codexWindow) Press(keys string)  { c.input = append(c.input, keys) }
 func (c *codexWindow) Log(string)         {}
-func (c *codexWindow) Heard(string)       {}
+func (c *codexWindow) Heard(text string)  { c.heard += text }
 func (c *codexWindow) Lost()              { c.losses++ }
 func (c *codexWindow) Type(text string) bool {
 	c.Press(text)
@@ -121,6 +122,80 @@ func TestCodexWithoutItsRolloutIsUnknownAfterATurn(t *testing.T) {
 		testenv.Equal(t, c.settle().Activity, Unknown)
 		c.record(`{"type":"task_complete","error":{"message":"No more.","codex_error_info":"usage_limit_exceeded"}}`)
 		testenv.Equal(t, c.settle().Failure, FailureCredit)
+	})
+}
+
+// Records as Codex writes them.
+const (
+	codexTurnStarted = `{"type":"task_started"}`
+	codexPrompted    = `{"type":"item_completed","item":{"type":"UserMessage","content":"Go."}}`
+	codexReplied     = `{"type":"item_completed","item":{"type":"AgentMessage","content":"Done."}}`
+	codexTurnEnded   = `{"type":"task_complete"}`
+)
+
+// turn records a whole turn with these records in it, and returns the status after that.
+func (c *codexWindow) turn(records ...string) Status {
+	c.record(codexTurnStarted)
+	for _, record := range records {
+		c.record(record)
+	}
+	c.record(codexTurnEnded)
+	return c.showState("Ready")
+}
+
+func TestCodexIsUnknownAfterATurnWithNeitherAReplyNorAnError(t *testing.T) {
+	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
+		testenv.Equal(t, c.turn(codexPrompted).Activity, Unknown)
+		testenv.Equal(t, c.turn(codexPrompted, codexReplied).Activity, Idle)
+		testenv.Equal(t, c.turn(codexPrompted, codexReplied, `{"type":"function_call_output"}`).Activity, Unknown)
+		testenv.Equal(t, c.turn(codexPrompted, `{"type":"token_usage_record"}`).Activity, Idle) // a reply with no words
+		testenv.Equal(t, c.turn().Activity, Idle)                                               // a person's own command
+	})
+}
+
+func TestCodexSaysWhenItsRolloutGivesNoTokens(t *testing.T) {
+	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
+		testenv.Contains(t, c.turn(codexPrompted, codexReplied).Usage.Missing, "the tokens")
+	})
+}
+
+func TestCodexIsUnknownWithASubagentThatItLeavesNoRecordOf(t *testing.T) {
+	const spawn = `{"type":"function_call","call_id":"1","name":"spawn_agent"}`
+	const refused = `{"type":"function_call_output","call_id":"1","output":"too many agents"}`
+	const spawned = `{"type":"function_call_output","call_id":"1","output":"{\"agent_id\":\"other\"}"}`
+	const named = `{"type":"item_completed","item":{"receiver_thread_ids":["other"]}}`
+	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
+		testenv.Equal(t, c.turn(spawn, refused, codexReplied).Activity, Idle)
+		testenv.Equal(t, c.turn(spawn, spawned, codexReplied).Activity, Unknown)
+		testenv.Equal(t, c.turn(spawn, named, spawned, codexReplied).Activity, Unknown) // Its rollout is missing.
+	})
+}
+
+func TestCodexIsNotToldTwiceWhereItsRolloutLeavesPromptsOut(t *testing.T) {
+	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
+		c.showState("Ready")
+		testenv.Equal(t, c.takesMessage(), true)
+		c.turn(codexReplied)
+		testenv.Equal(t, c.losses, 0)
+		testenv.Contains(t, c.heard, "[message a]")
+
+		// The reply to another prompt is no receipt.
+		testenv.Equal(t, c.takesMessage(), true)
+		c.turn(codexPrompted, codexReplied)
+		testenv.Equal(t, c.losses, 1)
+	})
+}
+
+func TestCodexsDialogsInOtherWordsAreNotGuessedAt(t *testing.T) {
+	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
+		c.screen = "Trust this folder? y/n\n"
+		testenv.Equal(t, c.showState("Ready").Activity, Unknown)
+		c.screen = codexEmptyScreen
+		testenv.Equal(t, c.settle().Activity, Idle)
+
+		c.hook("ls")
+		c.screen = "Run ls? y/n\n"
+		testenv.Equal(t, c.showState("[ ! ] Action Required").Question.Kind, AskDialog)
 	})
 }
 

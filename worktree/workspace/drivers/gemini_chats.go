@@ -117,7 +117,11 @@ func (w *geminiWatch) readChats() {
 func (w *geminiWatch) followChat(message gjson.Result) {
 	turn := &w.turn
 	text := geminiText(message.Get("content"))
-	switch kind := message.Get("type").Str; {
+	kind := message.Get("type").Str
+	if slices.Contains([]string{"gemini", "error", "warning", "info"}, kind) {
+		turn.awaitsReply = false
+	}
+	switch {
 	case kind == "gemini":
 		turn.replied = !message.Get("toolCalls.0").Exists()
 		turn.result = cmp.Or(text, turn.result)

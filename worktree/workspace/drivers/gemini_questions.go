@@ -75,6 +75,8 @@ func (w *geminiWatch) newRequest(details gjson.Result) *geminiRequest {
 
 	input := gjson.Parse(request.Input)
 	switch details.Get("type").Str {
+	case "":
+		request.Kind = AskDialog // Nothing says what its keys would do.
 	case "exit_plan_mode":
 		request.Kind = AskPlan
 		request.Text = w.readPlan(input.Get("plan_filename").Str)

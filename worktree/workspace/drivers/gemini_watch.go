@@ -50,8 +50,10 @@ type geminiTurn struct {
 	ending bool
 	// replied means that the model's last message called no tool.
 	replied bool
-	tools   []*geminiTool
-	result  string
+	// awaitsReply means that the chat file has nothing known since the prompt: no reply, error or notice.
+	awaitsReply bool
+	tools       []*geminiTool
+	result      string
 	// problem is the error that ended it, and failure its kind.
 	problem string
 	failure Failure
@@ -154,7 +156,7 @@ func (w *geminiWatch) releasePrompt() {
 
 func (w *geminiWatch) startTurn() {
 	w.dropRequests()
-	w.turn = geminiTurn{begun: true, running: true}
+	w.turn = geminiTurn{begun: true, running: true, awaitsReply: true}
 }
 
 func (w *geminiWatch) endTurn() {
@@ -265,8 +267,9 @@ func (w *geminiWatch) deadline(tool *geminiTool) time.Time {
 func (w *geminiWatch) usage() Usage {
 	usage := w.chats.tokens.Plus(w.stream.beyondChats)
 	usage.Missing = "the cost, which Gemini CLI does not report"
-	if !w.chats.exists && !w.stream.hasStats && w.turn.begun {
-		usage.Missing = "the tokens, since no chat file was found, and " + usage.Missing
+	shouldHaveTokens := w.turn.begun && !w.chats.exists || w.turn.result != ""
+	if shouldHaveTokens && usage.InputTokens == 0 {
+		usage.Missing = "the tokens, which no chat file gives, and " + usage.Missing
 	}
 	return usage
 }

@@ -20,57 +20,40 @@ const (
 	geminiDialog  = "╭──╮\n│ ● 1. Allow once │\n╰──╯\n"
 )
 
-// geminiStandIn is a window of which a test can take any signal away.
+// geminiStandIn gives a watch what Gemini CLI would.
 type geminiStandIn struct {
-	drivers.Console
-	watch         drivers.Watch
-	title, screen string
-	chat          string
-	lastKey       time.Time
-	// keys has all that was pressed or typed.
-	keys string
+	standInConsole
+	watch drivers.Watch
+	chat  string
 }
-
-func (g *geminiStandIn) Title() string      { return g.title }
-func (g *geminiStandIn) Screen() string     { return g.screen }
-func (g *geminiStandIn) LastKey() time.Time { return g.lastKey }
-func (g *geminiStandIn) Press(keys string)  { g.keys += keys }
-func (g *geminiStandIn) Log(string)         {}
-func (g *geminiStandIn) Heard(string)       {}
-
-func (g *geminiStandIn) Type(text string) bool {
-	g.keys += text
-	return true
-}
-
-type geminiHook struct {
-	payload string
-	held    bool
-}
-
-func (h *geminiHook) Payload() []byte { return []byte(h.payload) }
-func (h *geminiHook) Hold()           { h.held = true }
-func (h *geminiHook) Reply([]byte)    { h.held = false }
-func (h *geminiHook) Waiting() bool   { return h.held }
 
 // withGemini runs a test on a clock that does not really wait.
 func withGemini(t *testing.T, test func(*testing.T, *geminiStandIn)) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &geminiStandIn{title: geminiReady, screen: geminiBox, chat: t.TempDir() + "/chat.jsonl"}
+		g := &geminiStandIn{chat: t.TempDir() + "/chat.jsonl"}
+		g.title = geminiReady
+		g.screen = geminiBox
 		g.watch = drivers.Gemini{}.Watch(drivers.Run{Console: g, Env: []string{"GEMINI_CLI_HOME=" + t.TempDir()}})
 		test(t, g)
 	})
 }
 
-func (g *geminiStandIn) hook(event, members string) *geminiHook {
-	hook := &geminiHook{payload: fmt.Sprintf(`{"hook_event_name":%q,"session_id":"c","transcript_path":%q%s}`, event, g.chat, members)}
+func (g *geminiStandIn) hook(event, members string) *hookRun {
+	hook := &hookRun{payload: fmt.Sprintf(`{"hook_event_name":%q,"session_id":"c","transcript_path":%q%s}`, event, g.chat, members)}
 	g.watch.Signal(hook)
 	return hook
 }
 
-func (g *geminiStandIn) ask(command string) *geminiHook {
+func (g *geminiStandIn) ask(command string) *hookRun {
 	g.hook("BeforeTool", fmt.Sprintf(`,"tool_name":"run_shell_command","tool_input":{"command":%q}`, command))
 	return g.hook("Notification", fmt.Sprintf(`,"notification_type":"ToolPermission","details":{"type":"exec","command":%q}`, command))
+}
+
+// record adds a message to the chat file.
+func (g *geminiStandIn) record(t *testing.T, kind, text string) {
+	earlier, _ := os.ReadFile(g.chat) // At first there is none.
+	line := fmt.Sprintf(`{"id":"%d","timestamp":%q,"type":%q,"content":%q}`+"\n", len(earlier), time.Now().Format(time.RFC3339), kind, text)
+	Check(t, os.WriteFile(g.chat, append(earlier, line...), 0o600))
 }
 
 // show changes the window, and returns the status once that has settled.
@@ -106,6 +89,52 @@ func TestGeminiWithoutItsChatFileIsUnknownAfterATurnThatMayHaveFailed(t *testing
 		g.hook("AfterAgent", `,"prompt_response":"Done."`)
 		status = g.show(geminiReady, geminiBox)
 		Equal(t, []string{string(status.Activity), status.Result}, []string{"idle", "Done."})
+	})
+}
+
+func TestGeminiIsUnknownWhereItsChatFileDoesNotSayHowATurnEnded(t *testing.T) {
+	for kind, want := range map[string]drivers.Activity{
+		"error":                    drivers.Failed,
+		"info":                     drivers.Idle, // as after Esc, in whatever words
+		"an_error_with_a_new_name": drivers.Unknown,
+	} {
+		withGemini(t, func(t *testing.T, g *geminiStandIn) {
+			g.hook("BeforeAgent", "")
+			g.record(t, "user", "Go.")
+			g.record(t, kind, "It is over.")
+			g.hook("AfterAgent", `,"prompt_response":"[no response text]"`)
+			Equal(t, g.show(geminiReady, geminiBox).Activity, want)
+		})
+	}
+}
+
+func TestGeminiSaysWhenItsChatFileGivesNoTokens(t *testing.T) {
+	withGemini(t, func(t *testing.T, g *geminiStandIn) {
+		g.hook("BeforeAgent", "")
+		g.record(t, "gemini", "Done.")
+		status := g.show(geminiReady, geminiBox)
+		Equal(t, status.Activity, drivers.Idle)
+		Contains(t, status.Usage.Missing, "the tokens")
+	})
+}
+
+func TestAResumedGeminiGetsItsPromptThoughItNeverSaysThatItIsRestored(t *testing.T) {
+	withGemini(t, func(t *testing.T, g *geminiStandIn) {
+		g.watch = drivers.Gemini{}.Watch(drivers.Run{Console: g, Resumed: "c", Env: []string{"GEMINI_CLI_HOME=" + t.TempDir()}})
+		prompt := g.hook("BeforeAgent", "")
+		Equal(t, prompt.held, true)
+		time.Sleep(time.Minute)
+		g.watch.Look()
+		Equal(t, prompt.held, false)
+	})
+}
+
+// The key that allows a tool would pick the first choice of a question.
+func TestOnlyAPersonAnswersADialogWhoseKindGeminiDoesNotGive(t *testing.T) {
+	withGemini(t, func(t *testing.T, g *geminiStandIn) {
+		g.hook("BeforeAgent", "")
+		g.hook("Notification", `,"notification_type":"ToolPermission","details":{"kind":"ask_user"}`)
+		Equal(t, g.show(geminiAsks, geminiDialog).Question.Kind, drivers.AskDialog)
 	})
 }
 
@@ -182,8 +211,7 @@ func TestGeminisErrorsAreToldApart(t *testing.T) {
 	} {
 		withGemini(t, func(t *testing.T, g *geminiStandIn) {
 			g.hook("BeforeAgent", "")
-			line := fmt.Sprintf(`{"id":"e","timestamp":%q,"type":"error","content":%q}`, time.Now().Format(time.RFC3339), text)
-			Check(t, os.WriteFile(g.chat, []byte(line+"\n"), 0o600))
+			g.record(t, "error", text)
 			Equal(t, g.show(geminiReady, geminiBox).Failure, want)
 		})
 	}

@@ -165,10 +165,17 @@ func (w *geminiWatch) lookAtWindow() Status {
 		return Status{Activity: Failed}
 	case w.mayBeAtUnseenDialog():
 		return unseenDialog
-	case w.turn.begun && !w.chats.exists && w.turn.result == "":
+	case w.lacksEnd():
 		return Status{Activity: Unknown, Detail: "its turn has ended, and no chat file says whether it failed"}
 	}
 	return Status{Activity: Idle}
+}
+
+// lacksEnd reports whether a turn may have failed unseen. The hooks say the same of an
+// error as of Esc.
+func (w *geminiWatch) lacksEnd() bool {
+	isUnrecorded := !w.chats.exists || w.turn.awaitsReply
+	return w.turn.begun && isUnrecorded && w.turn.result == ""
 }
 
 // mayBeAtUnseenDialog is true of a screen that has long shown nothing that is known.
@@ -242,6 +249,7 @@ func (w *geminiWatch) Interrupt() error {
 func (w *geminiWatch) pressEsc() {
 	w.Console.Press("\x1b")
 	w.turn.interrupted = time.Now()
+	w.turn.awaitsReply = false
 	if len(w.requests) > 0 {
 		w.requests[0].keys = nil
 		w.requests[0].pressed = time.Now()

@@ -74,7 +74,9 @@ func (w *openCodeWatch) takeMessage(session string, message gjson.Result) {
 	w.history.authors[id] = author
 	if author != byUser && session == w.conversation {
 		w.failure = "" // The turn has outlived its error, as it does when the context is full.
-		w.lacksStatus = len(w.busy) == 0
+		if len(w.busy) == 0 {
+			w.doubts[""] = "the client does not say when its turns begin and end"
+		}
 		w.noteReply(message.Get("parentID").Str)
 	}
 }

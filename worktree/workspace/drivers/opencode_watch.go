@@ -33,10 +33,12 @@ type openCodeWatch struct {
 	rested time.Time
 	// hasWorked is set once a turn has begun.
 	hasWorked bool
-	// lacksStatus is set if the model has worked in a turn that was never announced.
-	lacksStatus bool
-	calls       []openCodeCall
-	requests    []*openCodeRequest
+	// doubts say why a session's activity is not known, until its next status.
+	doubts map[string]string
+	// hasStrayError means that the turn's last news is an error that names no session.
+	hasStrayError bool
+	calls         []openCodeCall
+	requests      []*openCodeRequest
 
 	failure Failure
 	problem string
@@ -67,6 +69,7 @@ func (OpenCode) Watch(run Run) Watch {
 		conversation: run.Resumed,
 		isSubagent:   map[string]bool{},
 		busy:         map[string]string{},
+		doubts:       map[string]string{},
 		own:          openCodeOwnPrompt{text: string(prompt)},
 	}
 }
@@ -93,6 +96,7 @@ func (w *openCodeWatch) changeProcess(pid int) {
 
 func (w *openCodeWatch) forgetWork() {
 	clear(w.busy)
+	clear(w.doubts)
 	w.calls = nil
 	w.requests = nil
 }
@@ -103,7 +107,12 @@ func (w *openCodeWatch) take(record gjson.Result) {
 		return
 	}
 	session := record.Get("sessionID").Str
-	switch kind := record.Get("type").Str; kind {
+	kind := record.Get("type").Str
+	if !isReadableInOpenCode(record) {
+		w.takeUnreadable(kind, session)
+		return
+	}
+	switch kind {
 	case "started":
 		w.link.started = time.Now()
 		w.forgetWork() // A reload ends every turn.
@@ -124,6 +133,7 @@ func (w *openCodeWatch) take(record gjson.Result) {
 	case "message.updated":
 		w.takeMessage(session, record)
 	case "part":
+		w.hasStrayError = false
 		w.takePart(record.Get("part"))
 	case "call":
 		w.startCall(session, record.Get("callID").Str, record.Get("tool").Str, record.Get("input"))
@@ -166,7 +176,8 @@ func (w *openCodeWatch) takeWindow(session gjson.Result, hasDialog bool) {
 }
 
 func (w *openCodeWatch) takeStatus(session string, status gjson.Result) {
-	w.lacksStatus = false
+	delete(w.doubts, session)
+	delete(w.doubts, "") // An event that named no session may have been of this one.
 	if status.Get("type").Str == "idle" {
 		delete(w.busy, session)
 		w.rested = time.Now()
@@ -192,6 +203,7 @@ func (w *openCodeWatch) beginTurn() {
 	w.own.sent = false
 	w.result = ""
 	w.failure = ""
+	w.hasStrayError = false
 }
 
 // takeError only logs an error of a subagent or of a plugin, since the turn goes on.
@@ -199,11 +211,15 @@ func (w *openCodeWatch) takeError(session string, problem gjson.Result) {
 	name := problem.Get("name").Str
 	if name == "MessageAbortedError" {
 		w.narrator.problem("interrupted")
+		w.hasStrayError = false
 		return
 	}
 	text := cmp.Or(problem.Get("data.message").Str, name)
 	w.narrator.problem(text)
-	if session != "" && session == w.conversation {
+	switch session {
+	case "":
+		w.hasStrayError = len(w.busy) > 0
+	case w.conversation:
 		w.fail(openCodeFailure(problem), text)
 	}
 }
@@ -250,6 +266,10 @@ func (w *openCodeWatch) Look() Status {
 	if status.Activity != Starting || w.isReady() {
 		status.Conversation = w.conversation
 	}
+	hasEndedWell := !w.rested.IsZero() && w.failure == ""
+	if hasEndedWell && status.Usage.InputTokens == 0 {
+		status.Usage.Missing = "the tokens and the cost, which the client has not reported"
+	}
 	switch status.Activity {
 	case Waiting:
 		status.Question = w.question()
@@ -259,7 +279,7 @@ func (w *openCodeWatch) Look() Status {
 	case Failed:
 		status.Detail = w.problem
 	case Unknown:
-		status.Detail = "the client does not say when its turns begin and end"
+		status.Detail = w.doubt()
 	}
 	return status
 }
@@ -268,12 +288,12 @@ func (w *openCodeWatch) activity() Activity {
 	switch {
 	case w.openRequest() != nil:
 		return Waiting
+	case w.doubt() != "":
+		return Unknown
 	case len(w.busy) > 0:
 		return Working // One of the client's own dialogs does not hold up a turn.
 	case w.window.dialog != nil:
 		return Waiting
-	case w.lacksStatus:
-		return Unknown
 	case !w.hasWorked && (!w.isReady() || w.awaitsFirstPrompt()):
 		return Starting
 	case w.own.isPending():

@@ -7,7 +7,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/worktree/workspace/drivers"
@@ -27,25 +30,25 @@ func openCodeReply(created time.Time) string {
 	return fmt.Sprintf(`"type":"message.updated","id":"msg_1","sessionID":"ses_1","role":"assistant","created":%d`, created.UnixMilli())
 }
 
-// logOnly is a console on which anything but logging panics.
-type logOnly struct{ drivers.Console }
-
-func (logOnly) Log(string) {}
-
 // openCodeAfter returns the watch of an interface that has written these records.
 func openCodeAfter(t *testing.T, records ...string) drivers.Watch {
 	dir := t.TempDir()
+	writeOpenCodeRecords(t, dir, records...)
+	return drivers.OpenCode{}.Watch(drivers.Run{StateDir: dir, Console: &standInConsole{}})
+}
+
+func writeOpenCodeRecords(t *testing.T, dir string, records ...string) {
 	var lines strings.Builder
 	for _, record := range records {
 		fmt.Fprintf(&lines, "{\"pid\":%d,%s}\n", os.Getpid(), strings.ReplaceAll(record, "\n", ""))
 	}
 	Check(t, os.WriteFile(filepath.Join(dir, "records.jsonl"), []byte(lines.String()), 0o600))
-	return drivers.OpenCode{}.Watch(drivers.Run{StateDir: dir, Console: logOnly{}})
 }
 
 // A keeper shows an agent that stays at Starting, with no conversation, as unknown.
 func TestOpenCodeWithoutEitherPluginIsNeverTakenForIdle(t *testing.T) {
-	for _, records := range [][]string{nil, {openCodeStarted}, {openCodeShown}} {
+	const silentOnDialogs = `"type":"window","sessionID":"ses_1"`
+	for _, records := range [][]string{nil, {openCodeStarted}, {openCodeShown}, {openCodeStarted, silentOnDialogs}} {
 		watch := openCodeAfter(t, records...)
 		Equal(t, watch.Look(), drivers.Status{Activity: drivers.Starting})
 		Equal(t, Must(watch.Deliver("[message a] Hello.")), false)
@@ -57,6 +60,88 @@ func TestOpenCodeIsUnknownInATurnThatItDidNotAnnounce(t *testing.T) {
 	reply := openCodeReply(time.Now().Add(time.Hour))
 	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, reply).Look().Activity, drivers.Unknown)
 	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy, reply).Look().Activity, drivers.Working)
+}
+
+// inOpenCodeTurn returns the status after a turn has begun with these records.
+func inOpenCodeTurn(t *testing.T, records ...string) drivers.Status {
+	begun := []string{openCodeStarted, openCodeShown, openCodeBusy}
+	return openCodeAfter(t, append(begun, records...)...).Look()
+}
+
+func TestOpenCodeIsUnknownFromAnEventOfAnotherShapeUntilItsNextStatus(t *testing.T) {
+	const asked = `"type":"permission.asked","sessionID":"ses_1","id":"per_1","permission":"bash"`
+	Equal(t, inOpenCodeTurn(t, asked).Activity, drivers.Waiting)
+	for name, records := range map[string][]string{
+		"a new status":             {`"type":"session.status","sessionID":"ses_1","status":{"type":"done"}`},
+		"a status of no session":   {`"type":"session.status","status":{"type":"idle"}`},
+		"a permission with no id":  {`"type":"permission.asked","sessionID":"ses_1","permission":"bash"`},
+		"a question with no items": {`"type":"question.asked","sessionID":"ses_1","id":"que_1"`},
+		"a reply to no request":    {asked, `"type":"permission.replied","sessionID":"ses_1"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Equal(t, inOpenCodeTurn(t, records...).Activity, drivers.Unknown)
+			Equal(t, inOpenCodeTurn(t, append(records, openCodeBusy)...).Activity, drivers.Working)
+		})
+	}
+}
+
+func TestOpenCodeIsUnknownAtAQuestionThatItDidNotAnnounce(t *testing.T) {
+	for tool, want := range map[string]drivers.Activity{"question": drivers.Unknown, "plan_exit": drivers.Unknown, "bash": drivers.Working} {
+		synctest.Test(t, func(t *testing.T) {
+			call := `"type":"call","sessionID":"ses_1","callID":"1","tool":"` + tool + `"`
+			watch := openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy, call)
+			Equal(t, watch.Look().Activity, drivers.Working)
+			time.Sleep(time.Minute)
+			Equal(t, watch.Look().Activity, want)
+		})
+	}
+}
+
+func TestOpenCodeWorksOnAfterAQuestionThatWaitedLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		watch := openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy,
+			`"type":"call","sessionID":"ses_1","callID":"1","tool":"question"`,
+			`"type":"question.asked","sessionID":"ses_1","id":"que_1","questions":[{}],"tool":{"callID":"1"}`)
+		Equal(t, watch.Look().Activity, drivers.Waiting)
+		time.Sleep(time.Minute)
+		Check(t, watch.Answer(drivers.Answer{}))
+		Equal(t, watch.Look().Activity, drivers.Working)
+	})
+}
+
+// A plugin's error names no session either, but the turn goes on after that.
+func TestOpenCodeIsUnknownAfterATurnThatEndsAtAnErrorOfNoSession(t *testing.T) {
+	const problem = `"type":"session.error","error":{"name":"APIError"}`
+	Equal(t, inOpenCodeTurn(t, problem, openCodeIdle).Activity, drivers.Unknown)
+	Equal(t, inOpenCodeTurn(t, problem, openCodeStep, openCodeIdle).Activity, drivers.Idle)
+	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, problem).Look().Activity, drivers.Idle)
+}
+
+func TestOpenCodeSaysWhenItsEventsGiveNoTokens(t *testing.T) {
+	reply := openCodeReply(time.Now().Add(time.Hour))
+	for name, records := range map[string][]string{
+		"no step":                {reply, openCodeIdle},
+		"a step with no tokens":  {reply, strings.Replace(openCodeStep, `"tokens"`, `"usage"`, 1), openCodeIdle},
+		"a message with no time": {strings.Replace(reply, `"created"`, `"made"`, 1), openCodeStep, openCodeIdle},
+	} {
+		t.Run(name, func(t *testing.T) { Contains(t, inOpenCodeTurn(t, records...).Usage.Missing, "the tokens") })
+	}
+	Lacks(t, inOpenCodeTurn(t, reply, openCodeStep, openCodeIdle).Usage.Missing, "the tokens")
+}
+
+func TestAMessageFailsWhereOpenCodesPluginCannotReachItsAPI(t *testing.T) {
+	dir := t.TempDir()
+	watch := drivers.OpenCode{}.Watch(drivers.Run{StateDir: dir, Console: &standInConsole{}})
+	writeOpenCodeRecords(t, dir, openCodeStarted, openCodeShown)
+	plugin := &hookRun{payload: fmt.Sprintf(`{"pid":%d,"listens":true}`, os.Getpid())}
+	watch.Signal(plugin)
+	Equal(t, Must(watch.Deliver(helloMessage)), true)
+
+	refusal := `"type":"refused","reason":"server is undefined","id":` + gjson.Get(plugin.reply, "id").Raw
+	writeOpenCodeRecords(t, dir, openCodeStarted, openCodeShown, refusal)
+	watch.Look()
+	_, err := watch.Deliver(helloMessage)
+	Is(t, err, drivers.ErrInvalid)
 }
 
 func TestOpenCodeCountsEachStepOfThisRunOnceAndInventsNoCost(t *testing.T) {
@@ -81,7 +166,7 @@ func TestOpenCodesErrorsHaveTheirKinds(t *testing.T) {
 
 func TestOpenCodeContinuesWithTheCallersOptionsButNotTheirMessage(t *testing.T) {
 	argv := strings.Fields("npm run agent -- run -c first words --agent plan --command review --auto more --format=json -- Go.")
-	watch := drivers.OpenCode{}.Watch(drivers.Run{StateDir: t.TempDir(), Argv: argv, Headless: true, Resumed: "ses_1", Console: logOnly{}})
+	watch := drivers.OpenCode{}.Watch(drivers.Run{StateDir: t.TempDir(), Argv: argv, Headless: true, Resumed: "ses_1", Console: &standInConsole{}})
 	continued := watch.(drivers.Continuer).Continue("Next.")
 	Equal(t, strings.Join(continued, " "), "npm run agent -- run --agent plan --auto --format=json --session=ses_1 -- Next.")
 }
