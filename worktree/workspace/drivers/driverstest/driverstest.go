@@ -32,8 +32,15 @@ var prompts = []string{"Fix it", "--version", "it's $(id) `id` \"quoted\" 登录
 
 // CheckDriver fails t unless the driver, in each kind of launch, hands the prompt
 // over intact, gives the client only the request's servers, turns the gate on,
-// keeps secrets private, and changes no file of the user's. A [drivers.Confiner] must
-// also pass on the paths of a sandbox.
+// keeps secrets private, and changes no file of the user's. It also checks these
+// optional interfaces:
+//
+//   - A [drivers.Confiner] must pass on the paths of a sandbox.
+//   - A [drivers.Supporter] must pass on the model and the instructions, if it supports them.
+//   - A [drivers.Resumer] must pass on the conversation, and not claim one that it never had.
+//   - A [drivers.Watcher] must hold to all the above in a watched launch too. While its
+//     client says nothing that it knows, it must guess no activity, hold no signal, drop
+//     no output and press no key.
 func CheckDriver(t *testing.T, driver drivers.Driver) {
 	t.Helper()
 	if driver.Client().Name == "" {
@@ -42,22 +49,39 @@ func CheckDriver(t *testing.T, driver drivers.Driver) {
 	for _, kind := range []string{"interactive", "headless", "unattended"} {
 		t.Run(kind, func(t *testing.T) {
 			for _, prompt := range prompts {
-				trial := newTrial(t, driver)
-				trial.request.Prompt = prompt
-				trial.request.Headless = kind == "headless"
-				trial.request.Unattended = kind == "unattended"
-				trial.run()
-				trial.checkPrompt()
-				trial.checkServers()
-				trial.checkGate()
-				trial.checkSecrets()
-				trial.checkIdentity()
+				newTrial(t, driver).checkLaunch(kind, prompt)
 			}
 		})
+		if watcher, ok := driver.(drivers.Watcher); ok {
+			t.Run(kind+" and watched", func(t *testing.T) {
+				trial := newTrial(t, driver)
+				trial.request.Signal = []string{signalCommand, "signal"}
+				trial.checkLaunch(kind, prompts[0])
+				trial.checkWatch(watcher)
+			})
+		}
+	}
+	if supporter, ok := driver.(drivers.Supporter); ok {
+		t.Run("options", func(t *testing.T) { newTrial(t, driver).checkOptions(supporter) })
+	}
+	if resumer, ok := driver.(drivers.Resumer); ok {
+		t.Run("resume", func(t *testing.T) { newTrial(t, driver).checkResume(resumer) })
 	}
 	if _, confines := driver.(drivers.Confiner); confines {
 		t.Run("sandbox", func(t *testing.T) { newTrial(t, driver).checkSandbox() })
 	}
+}
+
+func (tr *trial) checkLaunch(kind, prompt string) {
+	tr.request.Prompt = prompt
+	tr.request.Headless = kind == "headless"
+	tr.request.Unattended = kind == "unattended"
+	tr.run()
+	tr.checkPrompt()
+	tr.checkServers()
+	tr.checkGate()
+	tr.checkSecrets()
+	tr.checkIdentity()
 }
 
 // checkSandbox sees that the client is told of a path to open, and of one to keep shut.
