@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
@@ -169,14 +170,20 @@ func TestClaudeWaitsAtAStartUpDialogAndLosesNoMessage(t *testing.T) {
 	Contains(t, waiting.Question.Text, "trust")
 	Is(t, a.manager.Answer(t.Context(), a.id, sessions.Answer{Question: waiting.Question.ID, Allow: true}), sessions.ErrUnsupported)
 	Is(t, a.manager.Interrupt(t.Context(), a.id), sessions.ErrUnsupported)
-	Eventually(t, "yes is chosen", func() bool {
-		isChosen := strings.Contains(a.screen(), "❯ Yes") || strings.Contains(a.screen(), "❯ 1. Yes")
-		if !isChosen {
+	// The cursor wraps round, so each key must show before the next is chosen. A key can also be ignored.
+	Eventually(t, "the person has said yes", func() bool {
+		time.Sleep(500 * time.Millisecond)
+		screen := a.screen()
+		switch {
+		case !strings.Contains(screen, "No, exit"):
+			return true
+		case strings.Contains(screen, "❯ Yes"), strings.Contains(screen, "❯ 1. Yes"):
+			a.press("Enter")
+		default:
 			a.press("Down")
 		}
-		return isChosen
+		return false
 	})
-	a.press("Enter")
 	a.awaitTold("Early words.")
 	Lacks(t, w.model.lastRequest(), "Another Claude session")
 }
