@@ -117,12 +117,9 @@ func (w *geminiWatch) readChats() {
 func (w *geminiWatch) followChat(message gjson.Result) {
 	turn := &w.turn
 	text := geminiText(message.Get("content"))
-	kind := message.Get("type").Str
-	if slices.Contains([]string{"gemini", "error", "warning", "info"}, kind) {
-		turn.awaitsReply = false
-	}
-	switch {
+	switch kind := message.Get("type").Str; {
 	case kind == "gemini":
+		turn.awaitsReply = false
 		turn.replied = !message.Get("toolCalls.0").Exists()
 		turn.result = cmp.Or(text, turn.result)
 	case kind == "user" && message.Get("content.0.functionResponse").Exists():
@@ -133,6 +130,7 @@ func (w *geminiWatch) followChat(message gjson.Result) {
 		w.fail("", text)
 	case kind == "info" && text == "Request cancelled.":
 		turn.ending = true
+		turn.awaitsReply = false
 		turn.problem = ""
 	}
 	if turn.replied && !w.Headless {

@@ -50,7 +50,7 @@ type geminiTurn struct {
 	ending bool
 	// replied means that the model's last message called no tool.
 	replied bool
-	// awaitsReply means that the chat file has nothing known since the prompt: no reply, error or notice.
+	// awaitsReply means that the chat file has neither a reply to the prompt, nor a note that it was cancelled.
 	awaitsReply bool
 	tools       []*geminiTool
 	result      string

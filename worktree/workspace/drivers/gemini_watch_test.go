@@ -93,17 +93,21 @@ func TestGeminiWithoutItsChatFileIsUnknownAfterATurnThatMayHaveFailed(t *testing
 }
 
 func TestGeminiIsUnknownWhereItsChatFileDoesNotSayHowATurnEnded(t *testing.T) {
-	for kind, want := range map[string]drivers.Activity{
-		"error":                    drivers.Failed,
-		"info":                     drivers.Idle, // as after Esc, in whatever words
-		"an_error_with_a_new_name": drivers.Unknown,
+	for _, c := range []struct {
+		kind, text string
+		want       drivers.Activity
+	}{
+		{kind: "error", text: "Broken.", want: drivers.Failed},
+		{kind: "a_new_name", text: "Broken.", want: drivers.Unknown},
+		{kind: "info", text: "Request cancelled.", want: drivers.Idle},
+		{kind: "info", text: "Some other note.", want: drivers.Unknown},
 	} {
 		withGemini(t, func(t *testing.T, g *geminiStandIn) {
 			g.hook("BeforeAgent", "")
 			g.record(t, "user", "Go.")
-			g.record(t, kind, "It is over.")
+			g.record(t, c.kind, c.text)
 			g.hook("AfterAgent", `,"prompt_response":"[no response text]"`)
-			Equal(t, g.show(geminiReady, geminiBox).Activity, want)
+			Equal(t, g.show(geminiReady, geminiBox).Activity, c.want)
 		})
 	}
 }
