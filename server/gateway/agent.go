@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,9 @@ type agent struct {
 	// dir is the agent's worktree.
 	dir    string
 	policy roles.Snapshot
+	// variables are worked out at first use, since they need a file that the launch
+	// writes after it has registered the agent.
+	variables func() variables
 	// links are by the server's name, and do not change once the agent is added.
 	links map[string]*link
 	// lifetime ends when the agent does, and with it all of its requests.
@@ -128,6 +132,7 @@ func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 	project, _ := layout.Find(rec.Dir)
 	projectDir := cmp.Or(project.Common, rec.Dir) // The directory may be in no repository.
 	env := environ.Env(rec.Env)
+	a.variables = sync.OnceValue(func() variables { return variablesOf(env, a.dir) })
 	for _, declared := range rec.Servers {
 		expanded, _ := declared.Expand(env.With("workspaceFolder=" + rec.Dir).Lookup)
 		l := newLink(a, expanded, projectDir)

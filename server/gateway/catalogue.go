@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"time"
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/mcplist"
+	"github.com/coppice/coppice/roles"
 )
 
 // catalogue is all that a client asks a server before its first call. It is
@@ -51,7 +51,7 @@ func (c *catalogue) with(list mcplist.List, items []json.RawMessage, refusal jso
 }
 
 func (c *catalogue) equal(other *catalogue) bool {
-	return other != nil && bytes.Equal(jsonc.Marshal(c), jsonc.Marshal(other))
+	return c == other || other != nil && bytes.Equal(jsonc.Marshal(c), jsonc.Marshal(other))
 }
 
 // isEmpty reports whether the server lacks what it is there for, as many do
@@ -70,15 +70,31 @@ func (c *catalogue) isRefusedForNow(list mcplist.List) bool {
 	return refusal != nil && mcplist.Code(mcplist.Refusal{Raw: string(refusal)}) != codeNoMethod
 }
 
+// offer is equal for catalogues that offer the same. It leaves out the resources,
+// which are data and may differ at each start.
+func (c *catalogue) offer() string {
+	return digestOf(string(jsonc.Marshal(c.with(mcplist.Resources, nil, nil))))
+}
+
+func digestOf(text string) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
+}
+
 // catalogueKeys returns the two keys under which a link's catalogue may be
-// stored: one for its worktree alone, and one for the whole project. Both
-// depend on the client's abilities, because some servers' lists do.
-func (l *link) catalogueKeys(client abilities) (worktreeKey, projectKey string) {
-	hash := func(text string) string {
-		return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
-	}
+// stored: one for its worktree alone, and one for the whole project. Both depend
+// on the client's abilities, because some servers' lists do. A session's server
+// inherits its agent's environment, so its keys depend on that too.
+func (g *Gateway) catalogueKeys(l *link, client abilities) (worktreeKey, projectKey string) {
 	common := l.identity + l.slot.clientCapabilities(client)
-	return hash(common + l.agent.dir), hash(common)
+	if l.slot.scope == roles.ScopeSession {
+		common += g.sharingOf(l, client).groupOf(l)
+	}
+	return digestOf(common + l.agent.dir), digestOf(common)
+}
+
+// sharingOf returns what is known of who can share the catalogue of a link's server.
+func (g *Gateway) sharingOf(l *link, client abilities) *sharing {
+	return g.catalogues.sharingOf(l.identity + l.slot.clientCapabilities(client))
 }
 
 // catalogueOf returns a link's catalogue. If the server has never been seen, it
@@ -90,7 +106,7 @@ func (g *Gateway) catalogueOf(ctx context.Context, l *link, client abilities) (*
 		if c := g.knownCatalogue(l, client); c != nil {
 			return c, nil
 		}
-		_, projectKey := l.catalogueKeys(client)
+		_, projectKey := g.catalogueKeys(l, client)
 		built := g.cataloguing.DoChan(projectKey, func() (any, error) {
 			return nil, g.buildCatalogue(l, client)
 		})
@@ -115,68 +131,47 @@ func (g *Gateway) buildCatalogue(l *link, client abilities) error {
 	if err != nil {
 		return err
 	}
+	g.updateCatalogue(l, client, p.catalogue())
 	l.slot.resetBackOff()
 	p.stop()
 	return nil
 }
 
 // knownCatalogue returns a link's catalogue without starting anything, or nil.
-// A running process is the best source, then the worktree's stored catalogue,
-// and then the project's. An empty one holds only for the agents of its time.
+// A running process is the best source, then what the agent's own server said
+// before it ended, and then the store.
 func (g *Gateway) knownCatalogue(l *link, client abilities) *catalogue {
 	if p := l.slot.running(); p != nil {
 		return p.catalogue()
 	}
-	worktreeKey, projectKey := l.catalogueKeys(client)
-	for _, key := range []string{worktreeKey, projectKey} {
-		c := g.catalogues.get(key)
-		if c == nil {
-			continue
-		}
-		if c.isEmpty() && c.learned.Before(l.created) {
-			return nil
-		}
-		if c.learned.Before(l.oldestUsable) {
-			return nil
-		}
-		l.setCatalogueKey(key)
-		return c
+	if own := l.ownCatalogue(); own != nil {
+		return own
 	}
-	return nil
+	c := g.storedCatalogue(l, client)
+	if c != nil {
+		l.setShown(shownCatalogue{catalogue: c, client: client})
+	}
+	return c
 }
 
-// updateCatalogue stores what a server said at its start, and tells the agents
-// that were given something else.
-func (g *Gateway) updateCatalogue(l *link, client abilities, c *catalogue) {
-	worktreeKey, projectKey := l.catalogueKeys(client)
-	key := projectKey
-	// Lists that name a worktree are that worktree's own. A worktree that has its
-	// own catalogue keeps it, since that is the one which is looked up first.
-	if mentionsDir(jsonc.Marshal(c), l.agent.dir) || g.catalogues.get(worktreeKey) != nil {
-		key = worktreeKey
+// storedCatalogue returns the worktree's catalogue, or else the project's, or nil.
+func (g *Gateway) storedCatalogue(l *link, client abilities) *catalogue {
+	worktreeKey, projectKey := g.catalogueKeys(l, client)
+	c := g.catalogues.get(worktreeKey)
+	if c == nil {
+		c = g.catalogues.get(projectKey)
 	}
-	// The link that started the server may have been served from another key.
-	if served := l.servedCatalogueKey(); served != "" && served != key && !c.equal(g.catalogues.get(served)) {
-		defer l.announceListChanges(listKinds...)
+	if !l.canUse(c) {
+		return nil
 	}
-	changed, err := g.catalogues.put(key, c)
-	if err != nil {
-		g.log.Warn("the catalogue was not saved", "server", l.server.Name, "error", err)
-	}
-	if !changed {
-		return
-	}
-	for _, a := range g.allAgents() {
-		for _, other := range a.links {
-			if other.servedCatalogueKey() == key {
-				other.announceListChanges(listKinds...)
-			}
-		}
-	}
+	return c
 }
 
-// mentionsDir reports whether text names a directory, plainly or as in a URL.
-func mentionsDir(text []byte, dir string) bool {
-	escaped := (&url.URL{Path: dir}).EscapedPath()
-	return bytes.Contains(text, []byte(dir)) || bytes.Contains(text, []byte(escaped))
+// canUse reports whether there is a catalogue, and it is new enough for the agent.
+// An empty one holds only for the agents of its time.
+func (l *link) canUse(c *catalogue) bool {
+	if c == nil || c.learned.Before(l.oldestUsable) {
+		return false
+	}
+	return !c.isEmpty() || !c.learned.Before(l.created)
 }

@@ -5,18 +5,33 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/coppice/coppice/internal/state"
 )
+
+// catalogueKept is how long a catalogue stays after the last start that confirmed
+// it. It is too old for new agents long before, but earlier ones may still run.
+const catalogueKept = 7 * catalogueLifetime
 
 var catalogueFormat = state.Format[catalogue]{Version: 1}
 
 // catalogueStore keeps catalogues on disk, and in memory once they are read.
 type catalogueStore struct {
 	dir string
-	// mu guards byKey. No other lock is taken under it.
-	mu    sync.Mutex
-	byKey map[string]*catalogue // by a key from link.catalogueKeys
+	// mu guards these maps. No other lock is taken under it.
+	mu       sync.Mutex
+	byKey    map[string]*catalogue // by a key from Gateway.catalogueKeys
+	sharings map[string]*sharing   // by a server's identity and its client's abilities
+}
+
+func (s *catalogueStore) sharingOf(server string) *sharing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sharings[server] == nil {
+		s.sharings[server] = newSharing()
+	}
+	return s.sharings[server]
 }
 
 func (s *catalogueStore) file(key string) string {
@@ -69,9 +84,35 @@ func (s *catalogueStore) put(key string, c *catalogue) (changed bool, err error)
 		_ = os.Chtimes(s.file(key), c.learned, c.learned) // At worst the server is asked once more.
 		return false, nil
 	}
-	_, err = catalogueFormat.Read(s.file(key))
-	if errors.Is(err, state.ErrNewer) {
+	if s.isOfNewerVersion(key) {
 		return true, nil
 	}
-	return true, catalogueFormat.Write(s.file(key), *c)
+	err = catalogueFormat.Write(s.file(key), *c)
+	s.deleteUnused()
+	return true, err
+}
+
+func (s *catalogueStore) isOfNewerVersion(key string) bool {
+	_, err := catalogueFormat.Read(s.file(key))
+	return errors.Is(err, state.ErrNewer)
+}
+
+// delete forgets a catalogue. The file goes first, or get could read it back.
+func (s *catalogueStore) delete(key string) {
+	if !s.isOfNewerVersion(key) {
+		_ = os.Remove(s.file(key))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byKey, key)
+}
+
+// deleteUnused keeps the catalogues of environments that have gone from piling up.
+func (s *catalogueStore) deleteUnused() {
+	for _, key := range state.Names(s.dir, ".json") {
+		info, err := os.Stat(s.file(key))
+		if err == nil && time.Since(info.ModTime()) > catalogueKept {
+			s.delete(key)
+		}
+	}
 }

@@ -144,6 +144,7 @@ func New(url string, opts *Options) *Gateway {
 	}
 	g.catalogues.dir = g.registry.path("catalogue")
 	g.catalogues.byKey = map[string]*catalogue{}
+	g.catalogues.sharings = map[string]*sharing{}
 	g.lifetime, g.cancel = context.WithCancel(context.Background())
 	g.background.Go(g.watch)
 	return g

@@ -28,15 +28,13 @@ func TestAServerIsCataloguedOnceAndStartsAtItsFirstCall(t *testing.T) {
 		}
 		all.Wait()
 		f.serve(time.Hour) // a second gateway has the catalogue from disk
-		a := f.agent("late", "w", "PROBE_GROWN=1")
+		a := f.agent("late", "w")
 		c := a.connect(version)
-		Equal(t, fmt.Sprint(slices.Contains(c.Names(), "grown"), f.starts()), "false 1")
+		Equal(t, fmt.Sprint(c.Names()[0], f.starts()), "echo1")
 
 		Contains(t, c.Text("whoami", "{}"), a.dir)
 		Contains(t, c.Text("roots", "{}"), "file://"+a.dir)
-		Equal(t, fmt.Sprint(c.Text("env", `{"name": "WHO"}`), f.starts()), "late2")
-		a.hears("changed")
-		Equal(t, slices.Contains(f.agent("next", "w").connect(version).Names(), "grown"), true)
+		Equal(t, fmt.Sprint(c.Text("env", `{"name": "COPPICE_TICKET_ID"}`), f.starts()), "late2")
 	})
 }
 
@@ -51,7 +49,7 @@ func TestScopeDecidesWhoSharesAProcess(t *testing.T) {
 				got += a.connect(legacy).Text("count", "{}") + " "
 			}
 			c := agents[0].connect(legacy)
-			Equal(t, got+c.Text("env", `{"name": "WHO"}`)+c.Text("env", `{"name": "GATEWAYS_OWN"}`), want)
+			Equal(t, got+c.Text("env", `{"name": "COPPICE_TICKET_ID"}`)+c.Text("env", `{"name": "GATEWAYS_OWN"}`), want)
 			Equal(t, strings.Contains(agents[2].connect(legacy).Text("roots", "{}"), "w2"), scope != roles.ScopeShared)
 		})
 	}

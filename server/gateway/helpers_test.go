@@ -108,7 +108,7 @@ func (f *fixture) agent(name, worktree string, env ...string) *agent {
 	go func() { _ = a.process.Wait() }()
 	Check(f.t, roles.Snapshot{Config: f.config, Agent: roles.Agent{Role: "r"}, Grants: a.grants}.Write(f.Path(name+".policy")))
 	a.Route = Must(f.broker.Register(f.t.Context(), workspace.Registration{
-		ID: name, PID: a.process.Process.Pid, Dir: a.dir, Env: f.Env.With(append(env, "WHO="+name)...), Servers: []mcpcfg.Server{f.server}, Snapshot: f.Path(name + ".policy"),
+		ID: name, PID: a.process.Process.Pid, Dir: a.dir, Env: f.Env.With(append(env, "COPPICE_TICKET_ID="+name)...), Servers: []mcpcfg.Server{f.server}, Snapshot: f.Path(name + ".policy"),
 	}))
 	return a
 }

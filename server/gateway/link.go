@@ -3,7 +3,6 @@ package gateway
 import (
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -48,8 +47,11 @@ type link struct {
 	// parked are the calls that wait for a modern client's answer, by the
 	// requestState that it was given.
 	parked map[string]*parkedCall
-	// catalogueKey names the stored catalogue that the agent was last served.
-	catalogueKey string
+	// shown is what the agent was last answered from while no server ran.
+	shown shownCatalogue
+	// own is what a session's server said at its last start for this agent, or nil.
+	// Once it is set, no other agent's start concerns this one.
+	own *catalogue
 	// promptedAt is when a client was last greeted, or told that resources changed.
 	promptedAt time.Time
 	// announcedGrants is the permission.grantsKey that the agent last heard of.
@@ -65,13 +67,11 @@ type requestKey struct {
 // newLink returns a link that has no slot yet. projectDir is the same for all
 // worktrees of a project.
 func newLink(a *agent, server mcpcfg.Server, projectDir string) *link {
-	inAnyWorktree := server.Rewrite(func(text string) string {
-		return strings.ReplaceAll(text, a.dir, "${workspaceFolder}")
-	})
+	general := server.Rewrite(func(text string) string { return inAnyWorktree(text, a.dir) })
 	return &link{
 		agent:      a,
 		server:     server,
-		identity:   inAnyWorktree.Fingerprint() + projectDir,
+		identity:   general.Fingerprint() + projectDir,
 		created:    time.Now(),
 		subscribed: map[string]bool{},
 		requests:   map[*exchange]requestKey{},
@@ -198,18 +198,6 @@ func (l *link) noteGrants(grantsKey string) (announce bool) {
 	}
 	l.announcedGrants = grantsKey
 	return true
-}
-
-func (l *link) setCatalogueKey(key string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.catalogueKey = key
-}
-
-func (l *link) servedCatalogueKey() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.catalogueKey
 }
 
 // setPrompted records when a client was given cause to list resources, and

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/coppice/coppice/internal/pause"
+	"github.com/coppice/coppice/roles"
 )
 
 const (
@@ -62,6 +63,12 @@ func (g *Gateway) runStartup(starting *startup, l *link, client abilities) {
 	s := l.slot
 	starting.process, starting.err = g.start(s.lifetime, l, client)
 	if starting.err == nil {
+		c := starting.process.catalogue()
+		if s.scope == roles.ScopeSession {
+			l.keepOwnCatalogue(c)
+		}
+		g.updateCatalogue(l, client, c)
+		l.replaceShown(c)
 		starting.process.renewSubscriptions()
 	}
 	s.finishStartup(starting, client)
@@ -71,9 +78,8 @@ func (g *Gateway) runStartup(starting *startup, l *link, client abilities) {
 	}
 }
 
-// start starts a process of a link's server, and updates the catalogue from
-// what it says. It does not put the process in the slot. The process ends with
-// lifetime at the latest.
+// start starts a process of a link's server. It does not put the process in the
+// slot. The process ends with lifetime at the latest.
 func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*process, error) {
 	s := l.slot
 	wait, err := s.scheduleStart()
@@ -89,7 +95,6 @@ func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*p
 		return nil, fmt.Errorf("%s did not start: %w", s.name, err)
 	}
 	g.log.Info("started", "server", s.name, "scope", s.scope, "pid", p.pid)
-	g.updateCatalogue(l, client, p.catalogue())
 	return p, nil
 }
 
