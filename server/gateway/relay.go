@@ -40,6 +40,7 @@ func (x *exchange) relay(ctx context.Context) message {
 		// To send it as a new call would do the work a second time.
 		return failure(codeInvalidParams, "that call has ended, and was not repeated")
 	}
+	x.replaceIfHeldUp()
 	p, err := x.g.acquire(ctx, x.link, x.abilities)
 	if err != nil {
 		return failureFrom(err)

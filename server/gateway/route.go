@@ -21,6 +21,7 @@ func (p *process) routeRequest(m message) {
 		p.askedRoots.Store(true)
 		return
 	}
+	p.slot.asksQuestions.Store(true)
 	if p.askDuringCall(m) || p.askOnStream(m) {
 		return
 	}

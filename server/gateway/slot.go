@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -28,6 +29,8 @@ type slot struct {
 	// lifetime ends when the slot is deleted, and with it any start or process.
 	lifetime context.Context
 	cancel   context.CancelFunc
+	// asksQuestions is set once any of the slot's processes has asked one.
+	asksQuestions atomic.Bool
 
 	// mu guards the fields below. No other lock is taken under it.
 	mu sync.Mutex
@@ -125,7 +128,7 @@ func (s *slot) hold() (p *process, starting *startup, isNew bool) {
 	}
 	isNew = s.starting == nil
 	if isNew {
-		s.starting = &startup{done: make(chan struct{})}
+		s.starting = newStartup()
 	}
 	return nil, s.starting, isNew
 }

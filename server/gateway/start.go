@@ -34,6 +34,10 @@ type startup struct {
 	err     error
 }
 
+func newStartup() *startup {
+	return &startup{done: make(chan struct{})}
+}
+
 // acquire returns a link's process, started if need be. A sweep leaves the
 // process alone until the slot is released, unless its only agent ends.
 func (g *Gateway) acquire(ctx context.Context, l *link, client abilities) (*process, error) {
