@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coppice/coppice/internal/pause"
@@ -30,13 +31,27 @@ type stdioBridge struct {
 	out io.Writer
 	// session is the id that the gateway gave a legacy client at initialize.
 	session string
-	// cancels end the client's open requests, by their ids.
-	cancels map[string]*context.CancelFunc
+	// requests are the client's open ones, by their ids.
+	requests map[string]*bridgedRequest
+}
+
+// bridgedRequest is a request that the client may cancel. That takes two steps,
+// because the gateway must hear the reason before the connection drops.
+type bridgedRequest struct {
+	// isCancelled is set first. Nothing more is then printed for the request.
+	isCancelled atomic.Bool
+	hangUp      context.CancelFunc
+}
+
+// isWanted reports whether the client still waits for the request, which is nil for
+// one that it cannot cancel.
+func (r *bridgedRequest) isWanted(ctx context.Context) bool {
+	return ctx.Err() == nil && (r == nil || !r.isCancelled.Load())
 }
 
 // bridge relays between a client's stdio and url, until in ends or ctx is done.
 func bridge(ctx context.Context, url, token string, in io.Reader, out io.Writer) error {
-	b := &stdioBridge{url: url, token: token, out: out, cancels: map[string]*context.CancelFunc{}}
+	b := &stdioBridge{url: url, token: token, out: out, requests: map[string]*bridgedRequest{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A read of stdin cannot be interrupted, so it has a goroutine of its own.
@@ -71,64 +86,73 @@ func (b *stdioBridge) relayInput(ctx context.Context, in io.Reader) error {
 		case tooLong && m.isRequest():
 			b.print(tooLarge("request").answering(m.id).line())
 		case tooLong:
-			_, _ = b.roundTrip(ctx, http.MethodPost, tooLarge("result").answering(m.id).line())
+			b.post(ctx, tooLarge("result").answering(m.id).line())
 		case m.method == "subscriptions/listen":
-			listening, done := b.open(ctx, m.id)
+			listening, request := b.open(ctx, m.id)
 			go func() {
-				defer done()
-				b.keepOpen(listening, http.MethodPost, line)
+				defer b.close(m.id, request)
+				b.keepOpen(listening, request, http.MethodPost, line)
 			}()
 		case m.method == "initialize":
 			// All that follows needs the session id, so this call is waited for.
-			b.call(ctx, m.id, line)
-			go b.keepOpen(ctx, http.MethodGet, nil)
+			b.call(ctx, nil, m.id, line)
+			go b.keepOpen(ctx, nil, http.MethodGet, nil)
 		case m.isRequest():
-			calling, done := b.open(ctx, m.id)
+			calling, request := b.open(ctx, m.id)
 			calls.Go(func() {
-				defer done()
-				b.call(calling, m.id, line)
+				defer b.close(m.id, request)
+				b.call(calling, request, m.id, line)
 			})
+		case m.method == "notifications/cancelled":
+			b.cancel(ctx, parseObject(m.params).get("requestId"), line)
 		default:
-			if m.method == "notifications/cancelled" {
-				b.cancel(parseObject(m.params).get("requestId"))
-			}
-			// This is a notification or an answer, so nobody waits for a reply.
-			_, _ = b.roundTrip(ctx, http.MethodPost, line)
+			b.post(ctx, line)
 		}
 	}
 }
 
-// open returns the context of a request, which ends when the client cancels it,
-// and the function to call once the request is over.
-func (b *stdioBridge) open(ctx context.Context, id string) (_ context.Context, done func()) {
-	ctx, cancel := context.WithCancel(ctx)
+// post sends a notification or an answer, so nobody waits for a reply.
+func (b *stdioBridge) post(ctx context.Context, line []byte) {
+	_, _ = b.roundTrip(ctx, nil, http.MethodPost, line)
+}
+
+// open lets a cancellation find a request until close. It returns the context
+// of the request's connection.
+func (b *stdioBridge) open(ctx context.Context, id string) (context.Context, *bridgedRequest) {
+	ctx, hangUp := context.WithCancel(ctx)
+	request := &bridgedRequest{hangUp: hangUp}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.cancels[id] = &cancel
-	return ctx, func() {
-		cancel()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if b.cancels[id] == &cancel { // The client may have used the id again by now.
-			delete(b.cancels, id)
-		}
+	b.requests[id] = request
+	return ctx, request
+}
+
+func (b *stdioBridge) close(id string, request *bridgedRequest) {
+	request.hangUp()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.requests[id] == request { // The client may have used the id again by now.
+		delete(b.requests, id)
 	}
 }
 
-// cancel ends a request. Nothing more is sent for it, either way.
-func (b *stdioBridge) cancel(id string) {
+// cancel passes a cancellation on, and then drops the connection of its request.
+func (b *stdioBridge) cancel(ctx context.Context, id string, cancellation []byte) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if cancel := b.cancels[id]; cancel != nil {
-		(*cancel)()
+	request := b.requests[id]
+	b.mu.Unlock()
+	if request != nil {
+		request.isCancelled.Store(true)
+		defer request.hangUp()
 	}
+	b.post(ctx, cancellation)
 }
 
 // call relays a request, and makes sure that the client gets some answer to it
 // unless it has cancelled.
-func (b *stdioBridge) call(ctx context.Context, id string, line []byte) {
-	answered, err := b.roundTrip(ctx, http.MethodPost, line)
-	if !answered && ctx.Err() == nil {
+func (b *stdioBridge) call(ctx context.Context, request *bridgedRequest, id string, line []byte) {
+	answered, err := b.roundTrip(ctx, request, http.MethodPost, line)
+	if !answered && request.isWanted(ctx) {
 		answer := failure(codeInternal, fmt.Sprint("the gateway did not answer: ", err))
 		b.print(answer.answering(id).line())
 	}
@@ -136,9 +160,9 @@ func (b *stdioBridge) call(ctx context.Context, id string, line []byte) {
 
 // keepOpen opens a stream again whenever it ends without an answer, so that
 // the client still gets notifications after a restart of the gateway.
-func (b *stdioBridge) keepOpen(ctx context.Context, method string, body []byte) {
-	for ctx.Err() == nil {
-		answered, _ := b.roundTrip(ctx, method, body)
+func (b *stdioBridge) keepOpen(ctx context.Context, request *bridgedRequest, method string, body []byte) {
+	for request.isWanted(ctx) {
+		answered, _ := b.roundTrip(ctx, request, method, body)
 		if answered {
 			return
 		}
@@ -156,7 +180,7 @@ func (b *stdioBridge) print(line []byte) {
 // roundTrip makes one HTTP request and prints each message of the response. It
 // reports whether one of them was an answer. The error is never nil: it says
 // how the response ended, to explain a missing answer.
-func (b *stdioBridge) roundTrip(ctx context.Context, method string, body []byte) (answered bool, err error) {
+func (b *stdioBridge) roundTrip(ctx context.Context, request *bridgedRequest, method string, body []byte) (answered bool, err error) {
 	response, err := b.send(ctx, method, body)
 	if err != nil {
 		return false, err
@@ -174,7 +198,7 @@ func (b *stdioBridge) roundTrip(ctx context.Context, method string, body []byte)
 			return answered, err
 		}
 		m, ok := parseMessage(bytes.TrimPrefix(line, []byte("data: ")))
-		if ok && ctx.Err() == nil {
+		if ok && request.isWanted(ctx) {
 			b.print(m.line())
 			answered = answered || m.method == ""
 		}

@@ -61,9 +61,17 @@ func (p *process) deliverAnswer(m message) {
 	}
 }
 
-// abandon tells the server that a call is cancelled, unless it has answered.
-// It also deletes expired calls, which a server need never answer.
-func (p *process) abandon(c *call) {
+// cancelledByClient is the cause of a request's end, if its client sent a cancellation.
+type cancelledByClient struct {
+	// params are the cancellation's, which may give a reason.
+	params object
+}
+
+func (cancelledByClient) Error() string { return "the client cancelled the call" }
+
+// abandon tells the server that a call is cancelled, unless it has answered. cause
+// may be nil. It also deletes expired calls, which a server need never answer.
+func (p *process) abandon(c *call, cause error) {
 	p.mu.Lock()
 	unanswered := p.calls[c.id] != nil
 	c.abandonedAt = time.Now()
@@ -74,7 +82,9 @@ func (p *process) abandon(c *call) {
 	}
 	p.mu.Unlock()
 	if unanswered {
-		p.sendWithoutWaiting(message{method: "notifications/cancelled", params: `{"requestId":` + c.id + "}"})
+		byClient, _ := errors.AsType[cancelledByClient](cause)
+		params := byClient.params.with("requestId", c.id)
+		p.sendWithoutWaiting(message{method: "notifications/cancelled", params: params.String()})
 	}
 }
 
@@ -132,7 +142,7 @@ func (p *process) ask(ctx context.Context, method, params string) (string, error
 	case !p.canAnswer():
 		return "", errors.New("its process ended")
 	default:
-		p.abandon(c)
+		p.abandon(c, nil)
 		return "", ctx.Err()
 	}
 }

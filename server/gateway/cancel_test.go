@@ -47,3 +47,21 @@ func TestAServerIsNotReplacedUnderACallNorWhereItMayKeepState(t *testing.T) {
 		})
 	}
 }
+
+func TestACancellationKeepsItsReason(t *testing.T) {
+	eachEra(t, func(t *testing.T, version string) {
+		calls, cancels := make(chan received, 1), make(chan received, 1)
+		a := scripted(t, roles.ScopeShared, script{"tools/call": into(calls), "notifications/cancelled": into(cancels)}).agent("a", "w")
+		c := talk{Wire: a.bridge(), t: t}
+		if version == legacy {
+			c.initialize("{}")
+			c.say(`"id":"mine",` + callOf("t", "{}"))
+		} else {
+			c.say(`"id":"mine","method":"tools/call","params":{"name":"t",` + modernMeta + "}")
+		}
+		id := receive(t, calls).Get("id").Raw
+		c.say(`"method":"notifications/cancelled","params":{"requestId":"mine","reason":"the user left","x":1.10}`)
+		Equal(t, receive(t, cancels).Get("params.[requestId,reason,x]").Raw, "["+id+`,"the user left",1.10]`)
+		Equal(t, c.ask(`"id":2,"method":"ping"`).Get("id").Int(), 2) // The cancelled call got no answer.
+	})
+}

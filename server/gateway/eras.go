@@ -82,7 +82,7 @@ func (x *exchange) park(r relayedCall, question message) message {
 	giveUp := func() {
 		x.link.takeParked(requestState)
 		x.link.failQuestions("the agent did not answer", question.id)
-		r.giveUp()
+		r.giveUp(nil)
 		r.release()
 	}
 	// Under the lock, giveUp cannot take the entry before it has been added.

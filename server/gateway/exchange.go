@@ -17,7 +17,7 @@ type exchange struct {
 	link *link
 	w    http.ResponseWriter
 	// cancel ends the request.
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 	// connection ends when the client hangs up.
 	connection context.Context
 	// session is the id that a legacy client sent, or "".
@@ -67,7 +67,7 @@ func (x *exchange) servePost(ctx context.Context, r *http.Request) {
 		x.modern = true
 		x.abilities = parseAbilities(x.meta.child(metaCapabilities))
 		// A modern client cancels by hanging up. A legacy one has to say so.
-		stopWatching := context.AfterFunc(x.connection, x.cancel)
+		stopWatching := context.AfterFunc(x.connection, func() { x.cancel(errHungUp) })
 		defer stopWatching()
 	}
 
@@ -93,7 +93,8 @@ func (x *exchange) acceptWithoutReply() {
 	case "":
 		x.link.answerQuestion(x.request.id, x.request)
 	case "notifications/cancelled":
-		x.link.cancelRequest(requestKey{session: x.session, id: x.params.get("requestId")})
+		key := requestKey{session: x.session, id: x.params.get("requestId")}
+		x.link.cancelRequest(key, cancelledByClient{params: x.params})
 	case "notifications/initialized", "notifications/roots/list_changed":
 		// The gateway greets the server and gives it its root itself.
 	default:

@@ -30,8 +30,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A request outlives its connection, unless the protocol says otherwise.
-	ctx, cancel := context.WithCancel(l.agent.lifetime)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(l.agent.lifetime)
+	defer cancel(nil)
 	stopWatchingAgent := context.AfterFunc(l.agent.lifetime, func() {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(lastWriteTimeout))
 	})

@@ -101,7 +101,7 @@ func (l *link) closeRequest(x *exchange) {
 }
 
 // cancelRequest ends one request, now or when it arrives.
-func (l *link) cancelRequest(key requestKey) {
+func (l *link) cancelRequest(key requestKey, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range l.streams {
@@ -111,7 +111,7 @@ func (l *link) cancelRequest(key requestKey) {
 	}
 	for x, open := range l.requests {
 		if open == key {
-			x.cancel()
+			x.cancel(cause)
 			return
 		}
 	}
@@ -130,7 +130,7 @@ func (l *link) endSession(session string) {
 	defer l.mu.Unlock()
 	for x, open := range l.requests {
 		if session != "" && open.session == session {
-			x.cancel()
+			x.cancel(nil)
 		}
 	}
 }

@@ -25,8 +25,8 @@ func (r relayedCall) release() {
 }
 
 // giveUp cancels the call at the server, and fails the questions that it has queued.
-func (r relayedCall) giveUp() {
-	r.process.abandon(r.call)
+func (r relayedCall) giveUp(cause error) {
+	r.process.abandon(r.call, cause)
 	r.call.link.failQuestionsIn(r.call.events, "the call has ended")
 }
 
@@ -102,7 +102,7 @@ func (x *exchange) follow(ctx context.Context, r relayedCall) message {
 		}
 		r.call = x.send(ctx, r.process, params)
 	}
-	r.giveUp()
+	r.giveUp(nil)
 	r.release()
 	return failure(codeInternal, "the server kept asking for input")
 }
@@ -141,7 +141,7 @@ func (x *exchange) await(ctx context.Context, r relayedCall) (m message, isParke
 			hungUp = nil // A legacy call goes on, but its questions may never have arrived.
 			x.link.failQuestions(errHungUp.Error(), asked...)
 		case <-ctx.Done():
-			r.giveUp()
+			r.giveUp(context.Cause(ctx))
 			x.link.failQuestions("the call has ended", asked...)
 			return cancelledAnswer(), false
 		case <-p.lifetime.Done():
