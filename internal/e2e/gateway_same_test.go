@@ -57,6 +57,17 @@ func TestRealServersSayTheSameDirectlyAndThroughTheGateway(t *testing.T) {
 	}
 }
 
+func TestAFolderThatClaudeAddsReachesItsFileServer(t *testing.T) {
+	w := newWorld(t)
+	w.useRealServers()
+	w.useGateway(`"role_config": {"r": {"allowed": ["filesystem"]}}`)
+	own := w.cli("create", "a")
+	w.Write(w.Path("added", "note.txt"), "an added note")
+	w.model.script(call{tool: "mcp__filesystem__list_allowed_directories", input: "{}"})
+	w.run(w.root, w.coppice, "run", "a", "--role", "r", "--headless", "--prompt", "Go.", "--", "--add-dir="+w.Path("added"))
+	Contains(t, strings.Join(w.model.results(false), "\n"), own, w.Path("added"))
+}
+
 // useProxy sets the proxy variables to one that can reach only the model. It
 // returns a function that says how many requests for the gateway it was sent.
 func (w *world) useProxy() (misdirected func() int64) {

@@ -107,7 +107,7 @@ func (c Conversation) exchange(t testing.TB, wire Wire, request string) string {
 		switch {
 		case method == "":
 			return strings.Join(append(seen, normalised(text)), "\n")
-		case method == "roots/list": // The gateway answers this for the client.
+		case method == "roots/list": // Through the gateway a server starts later, and so asks later.
 			wire.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"roots":[{"uri":%q}]}}`, id, "file://"+c.Root))
 		case strings.HasSuffix(method, "/list_changed"): // Over HTTP this is on a stream of its own.
 		case id != "":

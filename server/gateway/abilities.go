@@ -40,6 +40,8 @@ func (a abilities) canAnswer(method string, isModern bool) bool {
 		return a.has("elicitation")
 	case "sampling/createMessage":
 		return a.has("sampling")
+	case methodRoots:
+		return a.has("roots")
 	default:
 		return a != "" && !isModern
 	}
@@ -51,8 +53,8 @@ func (s *slot) clientCapabilities(client abilities) string {
 	if s.scope != roles.ScopeSession {
 		client = sharedAbilities
 	}
-	capabilities := parseObject(string(client)).without("roots")
-	if s.root != "" {
+	capabilities := parseObject(string(client))
+	if s.root != "" && !s.asksForRoots(client) {
 		// The gateway answers roots/list itself.
 		capabilities = capabilities.with("roots", "{}")
 	}

@@ -127,7 +127,7 @@ func (g *Gateway) buildCatalogue(l *link, client abilities) error {
 	if g.knownCatalogue(l, client) != nil {
 		return nil // Another build has finished since the caller looked.
 	}
-	p, err := g.start(g.lifetime, l, client)
+	p, err := g.start(g.lifetime, l, client, nil) // A client that is connecting cannot be asked for roots.
 	if err != nil {
 		return err
 	}

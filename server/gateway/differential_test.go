@@ -44,7 +44,7 @@ func TestAClientSeesTheSameDirectlyAndThroughTheGateway(t *testing.T) {
 				c := conversation
 				c.Seed = uint64(seed)
 				c.Length = 80
-				c.Root = a.dir
+				c.Root = f.Path("added")
 				c.Compare(t, mcptest.OverStdio(t, f.Command(a.dir, f.server.Command, f.server.Args...)), relayed)
 			})
 		}

@@ -98,6 +98,11 @@ func (x *exchange) park(r relayedCall, question message) message {
 		},
 	}
 	x.link.mu.Unlock()
+	return inputRequired(requestState, question)
+}
+
+// inputRequired returns the result that asks a modern client a question.
+func inputRequired(requestState string, question message) message {
 	request := objectOf("method", quote(question.method)).with("params", cmp.Or(question.params, "{}"))
 	result := objectOf("resultType", `"input_required"`).
 		with("requestState", quote(requestState)).
@@ -125,12 +130,17 @@ func (x *exchange) resume() (relayedCall, bool) {
 	if !inTime {
 		return relayedCall{}, false
 	}
-	answer := message{result: x.params.child("inputResponses").get(parkedInputKey)}
-	if answer.result == "" {
-		answer = failure(codeInternal, "the agent gave no answer")
-	}
-	x.link.answerQuestion(parked.question.id, answer)
+	x.link.answerQuestion(parked.question.id, x.inputResponse())
 	return parked.relayedCall, true
+}
+
+// inputResponse returns the answer that the request brings to an inputRequired.
+func (x *exchange) inputResponse() message {
+	result := x.params.child("inputResponses").get(parkedInputKey)
+	if result == "" {
+		return failure(codeInternal, "the agent gave no answer")
+	}
+	return message{result: result}
 }
 
 // mustGatherInput reports whether m is a modern server's request for input,
@@ -144,12 +154,12 @@ func (x *exchange) mustGatherInput(p *process, m message) bool {
 
 // gatherInput asks a legacy agent what a modern server needs, and returns the
 // params with which to send the call again.
-func (x *exchange) gatherInput(ctx context.Context, p *process, result object) (object, error) {
+func (x *exchange) gatherInput(ctx context.Context, result object) (object, error) {
 	var responses object
 	for _, input := range result.child("inputRequests") {
 		request := parseObject(input.raw)
 		question := message{method: request.text("method"), params: request.get("params")}
-		response, err := x.inputFor(ctx, p, question)
+		response, err := x.inputFor(ctx, question)
 		if err != nil {
 			return nil, err
 		}
@@ -162,21 +172,24 @@ func (x *exchange) gatherInput(ctx context.Context, p *process, result object) (
 }
 
 // inputFor returns the raw result for one of a modern server's input requests.
-// The gateway knows the roots itself, and waits for the agent to answer the rest.
-func (x *exchange) inputFor(ctx context.Context, p *process, question message) (string, error) {
-	answers := make(chan message, 1)
-	switch {
-	case question.method == "roots/list":
-		answers <- message{result: p.slot.rootsResult()}
-	case x.abilities.canAnswer(question.method, false):
-		question.id = quote(state.NewID())
-		// The question is written here, so its mailbox is never read.
-		x.link.ask(question, newMailbox(), func(answer message) { answers <- answer })
-		defer x.link.takeQuestion(question.id)
-		x.emit(question)
-	default:
+func (x *exchange) inputFor(ctx context.Context, question message) (string, error) {
+	if question.method == methodRoots {
+		return x.rootsForModernServer(ctx, question), nil
+	}
+	if !x.abilities.canAnswer(question.method, false) {
 		return "", fmt.Errorf("the agent's client does not answer %s", question.method)
 	}
+	return x.askAndWait(ctx, question)
+}
+
+// askAndWait puts a question to a legacy client, and returns the raw result.
+func (x *exchange) askAndWait(ctx context.Context, question message) (string, error) {
+	answers := make(chan message, 1)
+	question.id = quote(state.NewID())
+	// The question is written here, so its mailbox is never read.
+	x.link.ask(question, newMailbox(), func(answer message) { answers <- answer })
+	defer x.link.takeQuestion(question.id)
+	x.emit(question)
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()

@@ -95,8 +95,12 @@ func (x *exchange) acceptWithoutReply() {
 	case "notifications/cancelled":
 		key := requestKey{session: x.session, id: x.params.get("requestId")}
 		x.link.cancelRequest(key, cancelledByClient{params: x.params})
-	case "notifications/initialized", "notifications/roots/list_changed":
-		// The gateway greets the server and gives it its root itself.
+	case "notifications/initialized":
+		// The gateway greets the server itself.
+	case methodRootsChanged:
+		if p := x.link.slot.running(); p != nil && p.rootsClient != nil {
+			p.sendWithoutWaiting(x.request)
+		}
 	default:
 		x.notifyOwnServer()
 	}

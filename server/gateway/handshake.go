@@ -19,10 +19,6 @@ const (
 	// lesserListPatience is how long a start waits for each list but that of the
 	// tools. All of them together must fit in the 30 s that clients give a server.
 	lesserListPatience = 5 * time.Second
-	// A server that has been given its roots gets rootsSettleRounds pauses of
-	// rootsSettlePause, each followed by a ping, in which to apply them.
-	rootsSettleRounds = 3
-	rootsSettlePause  = 20 * time.Millisecond
 )
 
 // handshake readies a new process for calls: it finds out the server's era, and
@@ -107,23 +103,4 @@ func objectOrDefault(raw, fallback string) json.RawMessage {
 		return compact(json.RawMessage(raw))
 	}
 	return json.RawMessage(fallback)
-}
-
-// letRootsSettle holds back the first call of a server that asked for roots at
-// its start. The protocol gives a server no way to say that it has applied
-// them, and a call that comes right behind the answer is served under the
-// server's default directory.
-func (p *process) letRootsSettle(ctx context.Context) error {
-	if !p.askedRoots.Load() {
-		return nil
-	}
-	for range rootsSettleRounds {
-		time.Sleep(rootsSettlePause)
-		// Any answer will do, also an error from a server that has no ping.
-		_, err := p.request(ctx, "ping", nil)
-		if err != nil && !mcplist.IsRefusal(err) {
-			return err
-		}
-	}
-	return nil
 }

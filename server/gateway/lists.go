@@ -102,7 +102,7 @@ func (x *exchange) currentCatalogue(ctx context.Context, list mcplist.List) (*ca
 			return c, nil
 		}
 	}
-	p, err := x.g.acquire(ctx, x.link, x.abilities)
+	p, err := x.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}

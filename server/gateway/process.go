@@ -53,8 +53,10 @@ type process struct {
 	modern atomic.Bool
 	// client greets the server and fetches its lists. Only the handshake changes it.
 	client mcplist.Client
-	// askedRoots is set once the server has sent roots/list.
-	askedRoots atomic.Bool
+	// rootsClient is nil where the gateway answers roots/list itself.
+	rootsClient *rootsClient
+	// rootsAnswered is set when the server sends roots/list, and closed at the answer.
+	rootsAnswered atomic.Pointer[chan struct{}]
 
 	// listsMu is held while lists are fetched and stored, so that an older fetch
 	// cannot overwrite a newer one. Readers of lists do not need it. It is taken
@@ -82,7 +84,7 @@ type process struct {
 
 // spawn starts a slot's program, and the goroutines that read from it, write to
 // it and see it end.
-func (g *Gateway) spawn(lifetime context.Context, s *slot) (*process, error) {
+func (g *Gateway) spawn(lifetime context.Context, s *slot, roots *rootsClient) (*process, error) {
 	if s.root == "" {
 		// A shared server runs in this directory. If it cannot be made, the start
 		// below reports that.
@@ -93,14 +95,15 @@ func (g *Gateway) spawn(lifetime context.Context, s *slot) (*process, error) {
 		return nil, err
 	}
 	p := &process{
-		g:          g,
-		slot:       s,
-		exited:     make(chan struct{}),
-		outbox:     make(chan []byte, outboxSize),
-		calls:      map[string]*call{},
-		requested:  map[string]*setup{},
-		taskTokens: map[string]string{},
-		tag:        state.NewID(),
+		g:           g,
+		slot:        s,
+		exited:      make(chan struct{}),
+		outbox:      make(chan []byte, outboxSize),
+		calls:       map[string]*call{},
+		requested:   map[string]*setup{},
+		taskTokens:  map[string]string{},
+		tag:         state.NewID(),
+		rootsClient: roots,
 	}
 	cmd := proc.Command(context.Background(), s.dir, s.env, program, s.argv[1:]...)
 	cmd.Stderr = &p.stderr

@@ -33,6 +33,7 @@ func (r relayedCall) giveUp(cause error) {
 // relay sends the agent's request to the server and returns the answer. If the
 // request brings the answer for a parked call, it carries on with that call.
 func (x *exchange) relay(ctx context.Context) message {
+	x.deliverRoots()
 	if resumed, ok := x.resume(); ok {
 		return x.follow(ctx, resumed)
 	}
@@ -41,7 +42,10 @@ func (x *exchange) relay(ctx context.Context) message {
 		return failure(codeInvalidParams, "that call has ended, and was not repeated")
 	}
 	x.replaceIfHeldUp()
-	p, err := x.g.acquire(ctx, x.link, x.abilities)
+	p, err := x.acquire(ctx)
+	if needed, ok := errors.AsType[rootsNeeded](err); ok {
+		return needed.result()
+	}
 	if err != nil {
 		return failureFrom(err)
 	}
@@ -95,7 +99,7 @@ func (x *exchange) follow(ctx context.Context, r relayedCall) message {
 			r.release()
 			return x.translateResult(r.process, m)
 		}
-		params, err := x.gatherInput(ctx, r.process, parseObject(m.result))
+		params, err := x.gatherInput(ctx, parseObject(m.result))
 		if err != nil {
 			r.release()
 			return failureFrom(err)

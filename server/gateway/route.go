@@ -1,24 +1,22 @@
 package gateway
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/roles"
 )
 
-// routeRequest handles a request from the server. The gateway answers ping and
-// roots/list itself. Anything else is a question for an agent, and is refused
-// unless it is certain which agent that is.
+// routeRequest handles a request from the server. The gateway sees to it that
+// ping and roots/list are answered. Anything else is a question for an agent, and
+// is refused unless it is certain which agent that is.
 func (p *process) routeRequest(m message) {
 	switch m.method {
 	case "ping":
 		p.sendWithoutWaiting(message{id: m.id, result: "{}"})
 		return
-	case "roots/list":
-		p.sendWithoutWaiting(message{id: m.id, result: p.slot.rootsResult()})
-		p.askedRoots.Store(true)
+	case methodRoots:
+		p.answerRoots(m)
 		return
 	}
 	p.slot.asksQuestions.Store(true)
@@ -52,15 +50,6 @@ func (p *process) askOnStream(question message) bool {
 		}
 	}
 	return false
-}
-
-// rootsResult returns the JSON with which to answer the server's roots/list.
-func (s *slot) rootsResult() string {
-	if s.root == "" {
-		return `{"roots":[]}`
-	}
-	uri := url.URL{Scheme: "file", Path: s.root}
-	return `{"roots":[{"uri":` + quote(uri.String()) + "}]}"
 }
 
 // routeNotification passes a server's notification to the agents that it is for.

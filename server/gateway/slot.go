@@ -26,6 +26,8 @@ type slot struct {
 	// root is the directory that the server is told is its root. It is empty for
 	// a server that is shared between worktrees.
 	root string
+	// takesClientRoots is set if the roots that a client names take the place of root.
+	takesClientRoots bool
 	// lifetime ends when the slot is deleted, and with it any start or process.
 	lifetime context.Context
 	cancel   context.CancelFunc
@@ -88,6 +90,9 @@ func (g *Gateway) slotFor(l *link, agentEnv environ.Env) *slot {
 		env:   serverEnv(env, dir, root, server.Env),
 		root:  root,
 	}
+	// A sandboxed command might learn its agent's token, and the server runs outside
+	// the sandbox. So roots that come with that token must not widen the server.
+	s.takesClientRoots = scope == roles.ScopeSession && a.roleErr == nil && a.roleAccess.Role().Sandbox == nil
 	s.lifetime, s.cancel = context.WithCancel(g.lifetime)
 	g.slots[key] = s
 	return s

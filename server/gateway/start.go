@@ -32,15 +32,23 @@ type startup struct {
 	done    chan struct{}
 	process *process
 	err     error
+	// questions are the server's roots/list, for a request that waits to pass on.
+	questions *mailbox
 }
 
 func newStartup() *startup {
-	return &startup{done: make(chan struct{})}
+	return &startup{done: make(chan struct{}), questions: newMailbox()}
+}
+
+// acquire returns the process for an agent's request. See [Gateway.acquire].
+func (x *exchange) acquire(ctx context.Context) (*process, error) {
+	return x.g.acquire(ctx, x.link, x.abilities, x.askDuringStart)
 }
 
 // acquire returns a link's process, started if need be. A sweep leaves the
-// process alone until the slot is released, unless its only agent ends.
-func (g *Gateway) acquire(ctx context.Context, l *link, client abilities) (*process, error) {
+// process alone until the slot is released, unless its only agent ends. ask gets
+// the start's questions, and can end the wait with an error.
+func (g *Gateway) acquire(ctx context.Context, l *link, client abilities, ask func(message) error) (*process, error) {
 	p, starting, isNew := l.slot.hold()
 	if p != nil {
 		return p, nil
@@ -48,24 +56,40 @@ func (g *Gateway) acquire(ctx context.Context, l *link, client abilities) (*proc
 	if isNew {
 		go g.runStartup(starting, l, client)
 	}
-	var err error
-	select {
-	case <-starting.done:
-		err = starting.err
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := starting.wait(ctx, ask); err != nil {
 		l.slot.release()
 		return nil, err
 	}
 	return starting.process, nil
 }
 
+func (s *startup) wait(ctx context.Context, ask func(message) error) error {
+	for {
+		select {
+		case <-s.done:
+			return s.err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.questions.ready:
+			question, ok := s.questions.take()
+			if !ok || !question.isRequest() {
+				continue
+			}
+			if err := ask(question); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 // runStartup starts the slot's process, and gives it the subscriptions of the one before.
 func (g *Gateway) runStartup(starting *startup, l *link, client abilities) {
 	s := l.slot
-	starting.process, starting.err = g.start(s.lifetime, l, client)
+	var roots *rootsClient
+	if s.asksForRoots(client) {
+		roots = &rootsClient{link: l, duringStart: starting.questions}
+	}
+	starting.process, starting.err = g.start(s.lifetime, l, client, roots)
 	if starting.err == nil {
 		c := starting.process.catalogue()
 		if s.scope == roles.ScopeSession {
@@ -77,14 +101,15 @@ func (g *Gateway) runStartup(starting *startup, l *link, client abilities) {
 	}
 	s.finishStartup(starting, client)
 	close(starting.done)
+	l.failQuestionsIn(starting.questions, "nobody waits for the start")
 	if starting.err == nil {
 		starting.process.announceEarlyChanges()
 	}
 }
 
 // start starts a process of a link's server. It does not put the process in the
-// slot. The process ends with lifetime at the latest.
-func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*process, error) {
+// slot. The process ends with lifetime at the latest. roots may be nil.
+func (g *Gateway) start(lifetime context.Context, l *link, client abilities, roots *rootsClient) (*process, error) {
 	s := l.slot
 	wait, err := s.scheduleStart()
 	if err != nil {
@@ -93,7 +118,7 @@ func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*p
 	if err := pause.For(lifetime, wait); err != nil {
 		return nil, err
 	}
-	p, err := g.spawnAndHandshake(lifetime, s, client)
+	p, err := g.spawnAndHandshake(lifetime, s, client, roots)
 	s.setLastError(err)
 	if err != nil {
 		return nil, fmt.Errorf("%s did not start: %w", s.name, err)
@@ -104,8 +129,8 @@ func (g *Gateway) start(lifetime context.Context, l *link, client abilities) (*p
 
 // spawnAndHandshake returns a process that is ready for calls. If the handshake
 // fails, the error quotes the server's stderr, which usually says why.
-func (g *Gateway) spawnAndHandshake(lifetime context.Context, s *slot, client abilities) (*process, error) {
-	p, err := g.spawn(lifetime, s)
+func (g *Gateway) spawnAndHandshake(lifetime context.Context, s *slot, client abilities, roots *rootsClient) (*process, error) {
+	p, err := g.spawn(lifetime, s, roots)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ const renewalPatience = 5 * time.Second
 
 // subscribe has the server send a resource's updates, and starts it if need be.
 func (x *exchange) subscribe(ctx context.Context, uri string) error {
-	p, err := x.g.acquire(ctx, x.link, x.abilities)
+	p, err := x.acquire(ctx)
 	if err != nil {
 		return err
 	}

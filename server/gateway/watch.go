@@ -103,7 +103,11 @@ func (g *Gateway) tend(s *slot) (unneeded *process) {
 
 // restart starts a server for its subscribers. If that fails, a later sweep tries again.
 func (g *Gateway) restart(subscriber *link, client abilities) {
-	if _, err := g.acquire(subscriber.slot.lifetime, subscriber, client); err == nil {
+	refuse := func(question message) error {
+		subscriber.failQuestions("the agent is not listening", question.id)
+		return nil
+	}
+	if _, err := g.acquire(subscriber.slot.lifetime, subscriber, client, refuse); err == nil {
 		subscriber.slot.release()
 	}
 }
