@@ -14,6 +14,9 @@ import (
 	"github.com/coppice/coppice/worktree/workspace"
 )
 
+// doctorExitNote is for someone who expects a failed server to fail the command.
+const doctorExitNote = `doctor exits 0 whatever it finds. A script reads "healthy" from --json.`
+
 func (a *app) doctor() *cobra.Command {
 	var opts doctor.Options
 	cmd := command("doctor [BRANCH]", "Say why an agent has or lacks each server and tool",
@@ -30,6 +33,7 @@ func (a *app) doctor() *cobra.Command {
 			}
 			return show(a, report, describeReport(report))
 		}))
+	cmd.Long = cmd.Short + ".\n\n" + doctorExitNote
 	cmd.Flags().StringVar(&opts.Role, "role", "", "the agent's role (default the worktree's, else $COPPICE_ROLE or $GT_ROLE)")
 	cmd.Flags().StringVar(&opts.Client, "client", "", "the agent's client (default the project's)")
 	cmd.Flags().BoolVar(&opts.Connect, "connect", false, "start each of its servers and list the tools")
@@ -64,6 +68,10 @@ func describeReport(report doctor.Report) string {
 	}
 	for _, finding := range report.Checks {
 		text.addFinding("", finding.Subject+": ", finding)
+	}
+	if !report.Healthy {
+		text.addBlankLine()
+		text.addLine("Not healthy: see each %s above. %s", levelMarks[doctor.Problem], doctorExitNote)
 	}
 	return text.String()
 }
