@@ -41,6 +41,8 @@ type agent struct {
 	roleErr    error
 	// lastRead is replaced whole, so it needs no lock.
 	lastRead atomic.Pointer[reading]
+	// savingMu is held while the file of subscriptions is changed. link.mu is taken under it.
+	savingMu sync.Mutex
 }
 
 // reading is what an agent's file said when it was last read.
@@ -133,12 +135,14 @@ func (g *Gateway) addAgent(rec record, policy roles.Snapshot) *agent {
 	projectDir := cmp.Or(project.Common, rec.Dir) // The directory may be in no repository.
 	env := environ.Env(rec.Env)
 	a.variables = sync.OnceValue(func() variables { return variablesOf(env, a.dir) })
+	saved, _ := subscriptionsFormat.Read(g.registry.subscriptionsFile(a.id)) // Most agents have none.
 	for _, declared := range rec.Servers {
 		expanded, _ := declared.Expand(env.With("workspaceFolder=" + rec.Dir).Lookup)
 		l := newLink(a, expanded, projectDir)
 		l.grantable = a.roleErr == nil && a.roleAccess.Server(declared.Name).Grantable
 		l.slot = g.slotFor(l, env)
 		l.oldestUsable = l.slot.oldestUsableCatalogue(l.created)
+		l.restoreSubscriptions(saved.ByServer[declared.Name])
 		l.slot.addLink(l)
 		a.links[declared.Name] = l
 	}

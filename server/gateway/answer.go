@@ -33,7 +33,7 @@ func (x *exchange) answer(ctx context.Context) message {
 	case "logging/setLevel":
 		return x.setLogLevel(ctx)
 	case "resources/unsubscribe":
-		x.link.setSubscribed(x.params.text("uri"), false)
+		x.setSubscribed(x.params.text("uri"), false)
 		return x.result(nil)
 	case "ping":
 		return x.result(nil)
@@ -108,7 +108,7 @@ func (x *exchange) callServer(ctx context.Context) message {
 	if err := x.subscribe(ctx, x.params.text("uri")); err != nil {
 		return failureFrom(err)
 	}
-	x.link.setSubscribed(x.params.text("uri"), true)
+	x.setSubscribed(x.params.text("uri"), true)
 	return x.result(nil)
 }
 

@@ -38,7 +38,7 @@ package gateway
 //
 //	process.listsMu, then process.mu
 //	Gateway.mu, then slot.mu
-//	link.mu, then mailbox.mu
+//	agent.savingMu, then link.mu, then mailbox.mu
 //
 // Locks from different lines are never held together, and every other lock has
 // none taken under it. Only process.listsMu is held while waiting for a server,

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -33,7 +32,7 @@ type link struct {
 	// streams are those that the agent's clients have open.
 	streams []*stream
 	// subscribed holds the URIs of the resources that a legacy client subscribed to.
-	subscribed map[string]bool
+	subscribed []string
 	// logLevel is what a legacy client set with logging/setLevel, or "".
 	logLevel string
 	// requests are the agent's open ones.
@@ -69,14 +68,13 @@ type requestKey struct {
 func newLink(a *agent, server mcpcfg.Server, projectDir string) *link {
 	general := server.Rewrite(func(text string) string { return inAnyWorktree(text, a.dir) })
 	return &link{
-		agent:      a,
-		server:     server,
-		identity:   general.Fingerprint() + projectDir,
-		created:    time.Now(),
-		subscribed: map[string]bool{},
-		requests:   map[*exchange]requestKey{},
-		questions:  map[string]openQuestion{},
-		parked:     map[string]*parkedCall{},
+		agent:     a,
+		server:    server,
+		identity:  general.Fingerprint() + projectDir,
+		created:   time.Now(),
+		requests:  map[*exchange]requestKey{},
+		questions: map[string]openQuestion{},
+		parked:    map[string]*parkedCall{},
 	}
 }
 
@@ -147,22 +145,11 @@ func (l *link) currentLogLevel() string {
 	return l.logLevel
 }
 
-// setSubscribed records a legacy client's subscription, or its end.
-func (l *link) setSubscribed(uri string, subscribed bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if subscribed {
-		l.subscribed[uri] = true
-	} else {
-		delete(l.subscribed, uri)
-	}
-}
-
 // subscriptions returns the resources whose updates the agent waits for, in either era.
 func (l *link) subscriptions() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	uris := slices.Collect(maps.Keys(l.subscribed))
+	uris := slices.Clone(l.subscribed)
 	for _, s := range l.streams {
 		uris = append(uris, s.uris...)
 	}

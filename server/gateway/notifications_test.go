@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/coppice/coppice/internal/mcptest"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/roles"
+	"github.com/coppice/coppice/server/gateway"
 )
 
 // touch has the server say that a resource has changed.
@@ -161,4 +163,52 @@ func TestASubscriptionIsAnsweredOnlyOnceTheServerHasDecided(t *testing.T) {
 			a.hears("updated note://slow")
 		})
 	}
+}
+
+func TestALegacySubscriptionOutlivesTheGatewayButNotItsAgent(t *testing.T) {
+	subscriptions := make(chan received, 2)
+	f := scripted(t, roles.ScopeSession, script{
+		"initialize": mcptest.Greeting(`{"tools":{},"resources":{"subscribe":true}}`),
+		"resources/subscribe": func(m received) {
+			m.Answer("{}")
+			subscriptions <- m
+		},
+	})
+	a := f.agent("a", "w")
+	for _, uri := range []string{"n://dropped", "n://kept"} {
+		a.raw(`"method": "resources/subscribe", "params": {"uri": "` + uri + `"}`)
+		receive(t, subscriptions)
+	}
+	a.raw(`"method": "resources/unsubscribe", "params": {"uri": "n://dropped"}`)
+
+	f.broker.(*gateway.Gateway).Close()
+	f.serve(time.Hour)
+	renewed := receive(t, subscriptions)
+	Equal(t, renewed.Get("params.uri").Str, "n://kept")
+	a.URL = f.broker.(*gateway.Gateway).Status().URL
+	a.connect(legacy)
+	Eventually(t, "an update arrives", func() bool {
+		renewed.Send(`"method":"notifications/resources/updated","params":{"uri":"n://kept"}`)
+		return strings.Contains(a.heard.String(), "updated n://kept")
+	})
+	Check(t, f.broker.Release(t.Context(), "a"))
+	Equal(t, f.Sh(f.Dir, "ls gateway/subscriptions"), "")
+}
+
+func TestUpdatesEndWithTheGrant(t *testing.T) {
+	f := newSDKFixture(t, "legacy")
+	f.config.Roles["r"] = roles.Role{Mode: roles.ModeNone, Grantable: []string{"s"}}
+	a := f.agent("a", "w")
+	c := a.connect(legacy)
+	Check(t, a.grants.Grant(t.Context(), roles.Grant{Server: "s"}))
+	a.subscribe(c, "note://one")
+	a.subscribe(c, "note://earlier") // Updates that were on their way arrive before this one.
+	heard := a.updatesOfNoteOne()
+
+	Check(t, a.grants.Revoke(t.Context(), "s"))
+	Check(t, a.grants.Grant(t.Context(), roles.Grant{Server: "s", Tool: "touch"}))
+	touch(c, "note://one")
+	Check(t, a.grants.Grant(t.Context(), roles.Grant{Server: "s"}))
+	a.subscribe(c, "note://later")
+	Equal(t, a.updatesOfNoteOne(), heard)
 }

@@ -41,6 +41,11 @@ func (r registry) file(id string) string {
 	return r.path("agents", id+".json")
 }
 
+// subscriptionsFile returns the path of an agent's [savedSubscriptions].
+func (r registry) subscriptionsFile(id string) string {
+	return r.path("subscriptions", id+".json")
+}
+
 // ids lists the agents that have a record, whether or not they still run.
 func (r registry) ids() []string {
 	return state.Names(r.path("agents"), ".json")
@@ -73,12 +78,12 @@ func (r registry) put(agent workspace.Registration) (token string, err error) {
 	return agent.ID + "." + rec.Secret, err
 }
 
-// remove deletes an agent's record, if it has one.
+// remove deletes an agent's record and its subscriptions, if it has them.
 func (r registry) remove(id string) error {
 	if !validID(id) {
 		return nil
 	}
-	return os.RemoveAll(r.file(id))
+	return errors.Join(os.RemoveAll(r.file(id)), os.RemoveAll(r.subscriptionsFile(id)))
 }
 
 // live returns the record of an agent whose process still runs, and deletes

@@ -98,8 +98,12 @@ func (p *process) routeProgress(token string, m message) {
 // still have the server: a grant may have ended since they subscribed.
 func (p *process) routeResourceUpdate(uri string, m message) {
 	for _, l := range p.links() {
-		if covers(l.subscriptions(), uri) && l.permission().allowsWholeServer() {
-			l.announceUpdate(uri, m)
+		watching := l.streamsWatching(uri)
+		if len(watching) == 0 || !l.permission().allowsWholeServer() {
+			continue
+		}
+		for _, s := range watching {
+			s.notify(m)
 		}
 	}
 }

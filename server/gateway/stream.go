@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -58,16 +57,20 @@ func (l *link) announceListChanges(kinds ...string) {
 	}
 }
 
-// announceUpdate tells the agent's clients that subscribed to a resource.
-func (l *link) announceUpdate(uri string, m message) {
+// streamsWatching returns the streams of the agent's clients that subscribed to a resource.
+func (l *link) streamsWatching(uri string) (watching []*stream) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	legacyWantsIt := covers(slices.Collect(maps.Keys(l.subscribed)), uri)
 	for _, s := range l.streams {
-		if covers(s.uris, uri) || s.isLegacy() && legacyWantsIt {
-			s.notify(m)
+		subscriptions := s.uris
+		if s.isLegacy() {
+			subscriptions = l.subscribed
+		}
+		if covers(subscriptions, uri) {
+			watching = append(watching, s)
 		}
 	}
+	return watching
 }
 
 // notifyLegacyStreams passes on what only a legacy client takes outside a call.
