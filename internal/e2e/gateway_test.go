@@ -62,7 +62,8 @@ func TestTheRealClientCarriesOnAfterTheGatewayRestarts(t *testing.T) {
 		again.before = func() { w.cli("gateway", "stop"); w.cli("gateway", "start") }
 		Equal(t, w.claude("a --role polecat "+flags, think, again), []string{"sequential-thinking got {}", "sequential-thinking got {}"})
 		Equal(t, w.started(), coderServers)
-		w.claude("a --role polecat " + flags)
+		w.cli("create", "b")
+		w.claude("b --role polecat " + flags)
 		Equal(t, "with a warm catalogue: "+w.started(), "with a warm catalogue: ")
 	}
 }
