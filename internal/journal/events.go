@@ -48,7 +48,7 @@ type Event struct {
 
 // NewEvent returns an event of the present moment.
 func NewEvent(record agents.Record, kind string, status Status) Event {
-	if status.Activity == drivers.Working || status.Activity == drivers.Waiting {
+	if status.Activity == drivers.ActivityWorking || status.Activity == drivers.ActivityWaiting {
 		status.Result = "" // It may be long, and would be repeated for each tool call.
 	}
 	return Event{Time: time.Now().UTC(), Kind: kind, Session: record.ID, Name: record.Name, Ticket: record.Ticket, Status: status}

@@ -14,7 +14,7 @@ import (
 )
 
 func store(t *testing.T, j Journal, detail, result string) {
-	status := Status{Status: drivers.Status{Activity: drivers.Idle, Detail: detail, Result: result}}
+	status := Status{Status: drivers.Status{Activity: drivers.ActivityIdle, Detail: detail, Result: result}}
 	Check(t, j.Store(t.Context(), "a", status, NewEvent(agents.Record{ID: "a"}, ActivityChanged, status)))
 }
 

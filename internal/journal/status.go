@@ -112,7 +112,7 @@ func (j Journal) Settle(ctx context.Context, record agents.Record, exit *Exit, d
 	}
 	defer unlock()
 	status, err := j.Status(ctx, record.ID)
-	if err != nil || status.Mark == record.Mark && status.Activity == drivers.Exited {
+	if err != nil || status.Mark == record.Mark && status.Activity == drivers.ActivityExited {
 		return status, err
 	}
 	current, err := j.records.Get(record.ID)
@@ -126,7 +126,7 @@ func (j Journal) Settle(ctx context.Context, record agents.Record, exit *Exit, d
 
 // Ended returns the status of the same run once it has ended.
 func (s Status) Ended(exit *Exit, detail string) Status {
-	s.Activity = drivers.Exited
+	s.Activity = drivers.ActivityExited
 	s.Detail = detail
 	s.Question = nil
 	s.ToolDeadline = time.Time{}

@@ -205,7 +205,7 @@ func (k *keeper) untilNextLook() time.Duration {
 
 func (k *keeper) isUnsettled() bool {
 	activity := k.status.Activity
-	changesUnannounced := activity == drivers.Starting || activity == drivers.Working && !k.silent
+	changesUnannounced := activity == drivers.ActivityStarting || activity == drivers.ActivityWorking && !k.silent
 	return changesUnannounced || len(k.queue) > 0 || k.silent && k.output.isHolding()
 }
 
@@ -232,7 +232,7 @@ func (k *keeper) holdToBudget() {
 	// A client that is about to end by itself would only lose its result.
 	isEnding := k.plan.Headless && k.seen.Result != ""
 	isOver := k.plan.BudgetUSD > 0 && cost >= k.plan.BudgetUSD
-	if isOver && !isEnding && !k.stopping && k.current().Activity == drivers.Working {
+	if isOver && !isEnding && !k.stopping && k.current().Activity == drivers.ActivityWorking {
 		k.overBudget = true
 		k.forward(syscall.SIGTERM)
 	}
@@ -274,7 +274,7 @@ type blind struct{ why string }
 func (blind) Signal(drivers.Signal) {}
 func (blind) Line([]byte) bool      { return false }
 func (b blind) Look() drivers.Status {
-	return drivers.Status{Activity: drivers.Starting, Detail: b.why}
+	return drivers.Status{Activity: drivers.ActivityStarting, Detail: b.why}
 }
 func (blind) Deliver(string) (bool, error) { return false, nil }
 func (blind) Answer(drivers.Answer) error  { return drivers.ErrUnsupported }

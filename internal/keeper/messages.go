@@ -73,7 +73,7 @@ func (k *keeper) send(c *call) {
 	patience := time.Duration(0)
 	if k.silent && k.terminal == nil && k.plan.CustomCommand {
 		patience = startPatience + time.Second // By then it is known whether it can take any.
-	} else if k.handedOver && k.batch == len(k.queue) && k.status.Activity != drivers.Working {
+	} else if k.handedOver && k.batch == len(k.queue) && k.status.Activity != drivers.ActivityWorking {
 		patience = receiptPatience
 	}
 	time.AfterFunc(patience, func() {
@@ -225,9 +225,9 @@ func (k *keeper) scriptIsReady() (bool, error) {
 	}
 
 	state := k.terminal.state()
-	saysItIsIdle := k.reported != nil && k.reported.Activity == drivers.Idle
+	saysItIsIdle := k.reported != nil && k.reported.Activity == drivers.ActivityIdle
 	switch {
-	case state.typed.HasDraft(), k.reported != nil && k.reported.Activity == drivers.Waiting:
+	case state.typed.HasDraft(), k.reported != nil && k.reported.Activity == drivers.ActivityWaiting:
 		return false, nil
 	case saysItIsIdle:
 		return true, nil

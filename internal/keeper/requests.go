@@ -146,11 +146,11 @@ func (k *keeper) interrupt() error {
 	k.observe()
 	activity := k.seen.Activity
 	switch {
-	case activity == drivers.Idle, activity == drivers.Failed:
+	case activity == drivers.ActivityIdle, activity == drivers.ActivityFailed:
 		return nil // There is no turn to end.
 	case k.silent:
 		return fault.Errorf(drivers.ErrUnsupported, "the agent is no known client, so there is no safe way to end its turn")
-	case activity == drivers.Starting, activity == drivers.Unknown:
+	case activity == drivers.ActivityStarting, activity == drivers.ActivityUnknown:
 		return fault.Errorf(drivers.ErrUnsupported, "nothing shows that the agent is in a turn, so there is no safe way to end one")
 	case k.terminal == nil:
 		k.interrupted = true
@@ -169,11 +169,11 @@ func (k *keeper) report(status drivers.Status) error {
 	if k.reported != nil {
 		status = keepEarlier(status, *k.reported)
 	}
-	if status.Activity == drivers.Waiting {
+	if status.Activity == drivers.ActivityWaiting {
 		id := "reported " + strconv.Itoa(len(k.questions))
 		status.Question = &drivers.Question{ID: id, Kind: drivers.AskDialog, Text: status.Detail}
 	}
-	if status.Activity == drivers.Failed && status.Failure == "" {
+	if status.Activity == drivers.ActivityFailed && status.Failure == "" {
 		status.Failure = drivers.FailureOther
 	}
 	k.reported = &status

@@ -49,7 +49,7 @@ func QuestionID(mark string, n int) string { return fmt.Sprintf("%.6s-%d", mark,
 
 func (k *keeper) observe() {
 	k.seen = k.watch.Look()
-	k.silent = k.seen.Activity == drivers.Starting && k.seen.Conversation == ""
+	k.silent = k.seen.Activity == drivers.ActivityStarting && k.seen.Conversation == ""
 }
 
 // current returns the status as it should now be stored.
@@ -59,14 +59,14 @@ func (k *keeper) current() journal.Status {
 	case k.silent && k.reported != nil:
 		status.Status = *k.reported
 	case k.silent && time.Since(k.began) > startPatience:
-		status.Activity = drivers.Unknown
+		status.Activity = drivers.ActivityUnknown
 		status.Detail = cmp.Or(status.Detail, "the program gives no signal")
 	}
 	status.Detail = tty.Line(status.Detail, longestDetail)
 	status.Conversation = cmp.Or(status.Conversation, k.plan.Resumed)
 	status.Question = k.publicQuestion(status.Status)
 	status.Usage = status.Usage.Plus(k.earlierUsage)
-	if k.silent && status.Usage == (drivers.Usage{}) && status.Activity != drivers.Starting {
+	if k.silent && status.Usage == (drivers.Usage{}) && status.Activity != drivers.ActivityStarting {
 		status.Usage.Missing = "the program reports no usage"
 	}
 	return status
@@ -74,7 +74,7 @@ func (k *keeper) current() journal.Status {
 
 // publicQuestion gives a waiting agent's question an id that no other has.
 func (k *keeper) publicQuestion(status drivers.Status) *drivers.Question {
-	if status.Activity != drivers.Waiting {
+	if status.Activity != drivers.ActivityWaiting {
 		return nil
 	}
 	question := *cmp.Or(status.Question, &drivers.Question{Kind: drivers.AskDialog, Text: status.Detail})
@@ -114,7 +114,7 @@ func (k *keeper) final(ended syscall.WaitStatus) journal.Status {
 		how = "stopped at its budget"
 	case k.wasStopped:
 		how = "stopped"
-	case status.Activity == drivers.Failed:
+	case status.Activity == drivers.ActivityFailed:
 		why = status.Detail
 	case ended.ExitStatus() > 0 && k.terminal != nil:
 		why = said

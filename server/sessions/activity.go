@@ -17,6 +17,10 @@ type (
 	Usage = drivers.Usage
 	// Question is a dialog that an agent waits at.
 	Question = drivers.Question
+	// Item is one thing that a [Question] asks, with its choices.
+	Item = drivers.Item
+	// QuestionKind says what sort of answer a [Question] takes.
+	QuestionKind = drivers.QuestionKind
 	// Answer is the reply to a [Question].
 	Answer = drivers.Answer
 	// Status is an agent's activity, with its question, result and usage.
@@ -25,13 +29,13 @@ type (
 
 // The activities. They are finer than a session's [State].
 const (
-	ActivityStarting = drivers.Starting
-	ActivityWorking  = drivers.Working
-	ActivityWaiting  = drivers.Waiting
-	ActivityIdle     = drivers.Idle
-	ActivityFailed   = drivers.Failed
-	ActivityExited   = drivers.Exited
-	ActivityUnknown  = drivers.Unknown
+	ActivityStarting = drivers.ActivityStarting
+	ActivityWorking  = drivers.ActivityWorking
+	ActivityWaiting  = drivers.ActivityWaiting
+	ActivityIdle     = drivers.ActivityIdle
+	ActivityFailed   = drivers.ActivityFailed
+	ActivityExited   = drivers.ActivityExited
+	ActivityUnknown  = drivers.ActivityUnknown
 )
 
 // The kinds of [Question].

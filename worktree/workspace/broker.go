@@ -60,7 +60,7 @@ func (b *launchBuilder) routeThroughGateway(ctx context.Context) error {
 		return ErrNoBroker
 	}
 	var rules drivers.StartRules
-	if starter, ok := b.driver.(drivers.ServerStarter); ok {
+	if starter, ok := b.driver.(serverStarter); ok {
 		rules = starter.StartRules(drivers.Request{Dir: b.wt.Path, MainDir: b.mainCheckout(), Env: b.userEnv, Args: b.opts.Args})
 	}
 	settingsEnv := b.usableSettingsEnv(rules.Env)

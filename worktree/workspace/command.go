@@ -243,7 +243,7 @@ func (b *launchBuilder) chooseServers(ctx context.Context) (err error) {
 	report.Warn(warnings...)
 
 	b.takesDefinitions = true
-	if chooser, ok := b.driver.(drivers.ServerChooser); ok {
+	if chooser, ok := b.driver.(serverChooser); ok {
 		b.servers, b.takesDefinitions = chooser.ChooseServers(b.servers)
 	}
 	for _, exempt := range b.opts.Exempt {

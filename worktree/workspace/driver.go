@@ -180,3 +180,22 @@ func (b *launchBuilder) allowedCommands() ([]string, error) {
 	}
 	return slices.Clone(commands), nil
 }
+
+// serverChooser is a driver that has a say in a launch's servers before the gate and
+// the gateway are told of them. Only Claude Code's has this and [serverStarter].
+type serverChooser interface {
+	// ChooseServers reports false if the client cannot be pointed at the gateway.
+	ChooseServers([]mcpcfg.Server) (named []mcpcfg.Server, takesDefinitions bool)
+}
+
+// serverStarter is a driver whose client has settings of its own that bear on starting
+// a server. The gateway starts servers in its place, and follows them.
+type serverStarter interface {
+	StartRules(drivers.Request) drivers.StartRules
+}
+
+// A method that no longer fits would otherwise be passed over in silence.
+var (
+	_ serverChooser = drivers.Claude{}
+	_ serverStarter = drivers.Claude{}
+)

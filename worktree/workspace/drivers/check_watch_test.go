@@ -30,7 +30,7 @@ func (*carelessWatch) Continue(string) []string     { return []string{"acme"} }
 
 func (w *carelessWatch) Look() drivers.Status {
 	w.console.Press("\r")
-	return drivers.Status{Activity: drivers.Idle}
+	return drivers.Status{Activity: drivers.ActivityIdle}
 }
 
 // CheckDriver fails its test, so the driver is checked in a child process.

@@ -28,7 +28,8 @@ type Claude struct {
 // Client implements [Driver].
 func (Claude) Client() mcpcfg.Client { return mcpcfg.ClaudeCode() }
 
-// ChooseServers implements [ServerChooser]. A plugin's server keeps its long
+// ChooseServers returns the servers under the names that the client should know them
+// by, and whether it takes their definitions from a launch. A plugin's server keeps its long
 // name, so that its tools have the names that the user's rules know.
 func (c Claude) ChooseServers(servers []mcpcfg.Server) (named []mcpcfg.Server, takesDefinitions bool) {
 	for _, server := range servers {

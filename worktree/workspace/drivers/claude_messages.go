@@ -69,7 +69,7 @@ func withoutMentions(text string) string { return fileMention.ReplaceAllString(t
 
 func (w *claudeWatch) isAtRest() bool {
 	fileAgrees := !w.file.exists || w.file.status == "idle"
-	return !w.Headless && (w.activity == Idle || w.activity == Failed) && fileAgrees
+	return !w.Headless && (w.activity == ActivityIdle || w.activity == ActivityFailed) && fileAgrees
 }
 
 // isUntouched leaves out the keys that answered a dialog at start-up.
@@ -93,7 +93,7 @@ func (w *claudeWatch) canUseInbox() bool {
 	// A message behind a dialog would be put in the box, or dropped, if a person said no.
 	// A client that has only just come to rest may be about to show an empty box.
 	cannotBeTyped := w.isAtRest() && (time.Since(w.changed) > enterPatience || !w.isUntouched())
-	canTake := w.activity == Working && !isEnding || cannotBeTyped
+	canTake := w.activity == ActivityWorking && !isEnding || cannotBeTyped
 	return canTake && w.file.inbox != "" && !w.holdsMessages
 }
 
@@ -189,7 +189,7 @@ func (w *claudeWatch) Continue(prompt string) []string {
 	w.file = claudeStatusFile{}
 	w.turn = claudeTurn{}
 	w.sent = nil
-	w.set(Working, "")
+	w.set(ActivityWorking, "")
 	return append(argv, resumeFlag+w.history.conversation, "--", withoutMentions(prompt))
 }
 

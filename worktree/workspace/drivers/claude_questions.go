@@ -42,7 +42,7 @@ func (w *claudeWatch) ask(signal Signal, payload gjson.Result) {
 		request.hook = signal
 	}
 	w.requests = append(w.requests, request)
-	w.set(Waiting, "")
+	w.set(ActivityWaiting, "")
 	w.dialog = nil
 }
 
@@ -107,9 +107,9 @@ func (w *claudeWatch) endRequests(isOver func(*claudeRequest) bool) {
 		request.release()
 		return true
 	})
-	if had > 0 && len(w.requests) == 0 && w.activity == Waiting {
+	if had > 0 && len(w.requests) == 0 && w.activity == ActivityWaiting {
 		// The time stays that of the dialog, so the file's next word still counts as later.
-		w.activity = Working
+		w.activity = ActivityWorking
 		w.turn.wasBusy = true
 	}
 }
@@ -143,7 +143,7 @@ func (w *claudeWatch) Answer(answer Answer) error {
 	w.requests = w.requests[1:]
 	w.settleTool(request.toolID, reply.Decision.Behavior == "allow")
 	if len(w.requests) == 0 {
-		w.set(Working, "")
+		w.set(ActivityWorking, "")
 		w.turn.wasBusy = true
 	}
 	return nil

@@ -14,7 +14,8 @@ import (
 	"github.com/coppice/coppice/mcpcfg"
 )
 
-// StartRules implements [ServerStarter].
+// StartRules reads the settings that bear on starting a server, for the gateway to
+// follow. Of the request, it needs only Dir, MainDir, Env and Args.
 func (c Claude) StartRules(request Request) StartRules {
 	d := &claudeDraft{draft: newDraft(c.Client(), request)}
 	rules := StartRules{Env: map[string]string{}}

@@ -70,9 +70,9 @@ func (f *claudeStatusFile) noteMissing(w *claudeWatch) {
 		return
 	}
 	f.exists = false
-	reliedOnIt := w.activity == Working || w.activity == Waiting || !w.hasHooks
+	reliedOnIt := w.activity == ActivityWorking || w.activity == ActivityWaiting || !w.hasHooks
 	if reliedOnIt && !w.Headless {
-		w.set(Unknown, "the client's status file has gone")
+		w.set(ActivityUnknown, "the client's status file has gone")
 	}
 }
 
@@ -109,27 +109,27 @@ func (w *claudeWatch) followFile() {
 	case "busy", "shell":
 		w.turn.wasBusy = true
 		switch {
-		case w.activity == Waiting && isLater:
+		case w.activity == ActivityWaiting && isLater:
 			w.leaveDialog()
-		case w.activity != Working && w.activity != Waiting && isLater:
-			w.set(Working, "")
+		case w.activity != ActivityWorking && w.activity != ActivityWaiting && isLater:
+			w.set(ActivityWorking, "")
 		}
 	case "waiting":
 		w.enterDialog(isLater)
 	case "idle":
 		if w.isReallyIdle() {
-			w.set(Idle, "")
+			w.set(ActivityIdle, "")
 		}
 	default:
 		// A headless client's hooks and output say all that is needed.
 		if !w.Headless && (isLater || w.turn.stopped) {
-			w.set(Unknown, "the client's status file has a status that is not known: "+w.file.status)
+			w.set(ActivityUnknown, "the client's status file has a status that is not known: "+w.file.status)
 		}
 	}
 }
 
 func (w *claudeWatch) enterDialog(isLater bool) {
-	if w.activity == Waiting || !isLater {
+	if w.activity == ActivityWaiting || !isLater {
 		return
 	}
 	// The hook that describes a tool's dialog may still be on its way.
@@ -137,7 +137,7 @@ func (w *claudeWatch) enterDialog(isLater bool) {
 	if len(w.turn.tools) > 0 && time.Since(w.file.since) < hookPatience {
 		return
 	}
-	w.set(Waiting, "")
+	w.set(ActivityWaiting, "")
 	w.dialog = &Question{ID: state.NewID(), Kind: AskDialog, Text: w.file.waitingFor}
 	if len(w.turn.tools) == 1 {
 		w.dialog.Text += " during " + describeCall(w.turn.tools[0].name, w.turn.tools[0].input)
@@ -148,16 +148,16 @@ func (w *claudeWatch) enterDialog(isLater bool) {
 func (w *claudeWatch) leaveDialog() {
 	w.endRequests(func(request *claudeRequest) bool { return request.asked.Before(w.file.since) })
 	if len(w.requests) == 0 {
-		w.set(Working, "")
+		w.set(ActivityWorking, "")
 	}
 }
 
 func (w *claudeWatch) isReallyIdle() bool {
 	held := time.Since(w.file.since)
 	switch {
-	case w.Headless, w.activity == Idle, w.activity == Failed:
+	case w.Headless, w.activity == ActivityIdle, w.activity == ActivityFailed:
 		return false
-	case w.activity == Starting || w.activity == Waiting && w.turn.tools == nil && !w.turn.wasBusy:
+	case w.activity == ActivityStarting || w.activity == ActivityWaiting && w.turn.tools == nil && !w.turn.wasBusy:
 		return w.file.since.After(w.changed) && !w.awaitsFirstPrompt()
 	case w.turn.stopped && w.turn.background == "":
 		return true
@@ -168,7 +168,7 @@ func (w *claudeWatch) isReallyIdle() bool {
 }
 
 func (w *claudeWatch) awaitsFirstPrompt() bool {
-	return w.activity == Starting && w.Prompted && time.Since(w.ready) < promptPatience
+	return w.activity == ActivityStarting && w.Prompted && time.Since(w.ready) < promptPatience
 }
 
 // dialogFooter is under each of the dialogs that come before the first hook.
@@ -179,17 +179,17 @@ func (w *claudeWatch) doWithoutFile() {
 	switch {
 	case w.ready.IsZero() && !w.Headless:
 		w.lookForFirstDialog()
-	case w.activity == Starting && !w.Headless && !w.awaitsFirstPrompt():
-		w.set(Idle, "")
-	case (w.activity == Working || w.activity == Waiting) && w.Console.LastKey().After(w.changed):
-		w.set(Unknown, "a person has pressed a key, and the client keeps no status file")
+	case w.activity == ActivityStarting && !w.Headless && !w.awaitsFirstPrompt():
+		w.set(ActivityIdle, "")
+	case (w.activity == ActivityWorking || w.activity == ActivityWaiting) && w.Console.LastKey().After(w.changed):
+		w.set(ActivityUnknown, "a person has pressed a key, and the client keeps no status file")
 	}
 }
 
 // mayBeAtUnseenMenu is true where a person's key has taken the input box away. Only the
 // file tells of a menu.
 func (w *claudeWatch) mayBeAtUnseenMenu() bool {
-	if w.file.exists || w.activity != Idle || !w.Console.LastKey().After(w.changed) {
+	if w.file.exists || w.activity != ActivityIdle || !w.Console.LastKey().After(w.changed) {
 		return false
 	}
 	_, hasBox := claudeBox(w.Console.Screen())
@@ -199,14 +199,14 @@ func (w *claudeWatch) mayBeAtUnseenMenu() bool {
 func (w *claudeWatch) lookForFirstDialog() {
 	screen := w.Console.Screen()
 	if !dialogFooter.MatchString(screen) {
-		if w.activity == Waiting {
-			w.set(Starting, "")
+		if w.activity == ActivityWaiting {
+			w.set(ActivityStarting, "")
 		}
 		return
 	}
 	text := dialogText(screen)
 	if w.dialog == nil || w.dialog.Text != text {
-		w.set(Waiting, "")
+		w.set(ActivityWaiting, "")
 		w.dialog = &Question{ID: state.NewID(), Kind: AskDialog, Text: text}
 	}
 }

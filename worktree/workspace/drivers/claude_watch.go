@@ -64,7 +64,7 @@ type claudeTool struct {
 
 // Watch implements [Watcher].
 func (Claude) Watch(run Run) Watch {
-	w := &claudeWatch{Run: run, narrator: narrator{console: run.Console}, began: time.Now(), activity: Starting}
+	w := &claudeWatch{Run: run, narrator: narrator{console: run.Console}, began: time.Now(), activity: ActivityStarting}
 	w.history.configDir = claudeDir(run.Env)
 	if run.Resumed != "" {
 		w.history.follow(run.Resumed, "", true)
@@ -73,13 +73,13 @@ func (Claude) Watch(run Run) Watch {
 }
 
 func (w *claudeWatch) set(activity Activity, detail string) {
-	if activity == Working && w.activity != Working && w.activity != Waiting {
+	if activity == ActivityWorking && w.activity != ActivityWorking && w.activity != ActivityWaiting {
 		w.failure = ""
 	}
-	if activity != Waiting {
+	if activity != ActivityWaiting {
 		w.dialog = nil
 	}
-	if activity == Idle || activity == Failed || activity == Unknown {
+	if activity == ActivityIdle || activity == ActivityFailed || activity == ActivityUnknown {
 		w.turn.tools = nil
 		w.dropRequests()
 	}
@@ -125,9 +125,9 @@ func (w *claudeWatch) startConversation(conversation string, payload gjson.Resul
 	source := payload.Get("source").Str
 	w.readTranscript()
 	w.history.follow(conversation, payload.Get("transcript_path").Str, source == "resume")
-	awaitsPrompt := w.activity == Starting && (w.Prompted || w.Headless)
+	awaitsPrompt := w.activity == ActivityStarting && (w.Prompted || w.Headless)
 	if source != "compact" && !awaitsPrompt {
-		w.set(Idle, "")
+		w.set(ActivityIdle, "")
 	}
 }
 
@@ -139,13 +139,13 @@ func (w *claudeWatch) startTurn(prompt string) {
 	}
 	w.turn.stopped = false
 	w.turn.background = ""
-	if w.activity == Working || w.activity == Waiting && w.turn.wasBusy {
+	if w.activity == ActivityWorking || w.activity == ActivityWaiting && w.turn.wasBusy {
 		return // The prompt joins the turn that is under way.
 	}
 	w.turn = claudeTurn{began: time.Now()}
 	w.interrupted = false
 	w.result = ""
-	w.set(Working, "")
+	w.set(ActivityWorking, "")
 }
 
 func (w *claudeWatch) startTool(payload gjson.Result) {
@@ -158,8 +158,8 @@ func (w *claudeWatch) startTool(payload gjson.Result) {
 	if !payload.Get("agent_id").Exists() {
 		w.turn.stopped = false
 	}
-	if w.activity != Waiting { // A subagent may work on behind a dialog.
-		w.set(Working, "")
+	if w.activity != ActivityWaiting { // A subagent may work on behind a dialog.
+		w.set(ActivityWorking, "")
 	}
 }
 
@@ -185,7 +185,7 @@ func (w *claudeWatch) endTurn(payload gjson.Result) {
 	w.dropRequests()
 	// A hook of the user's may yet have the turn go on, which only the file shows.
 	if !w.file.exists && !w.Headless {
-		w.set(Idle, "")
+		w.set(ActivityIdle, "")
 	}
 }
 
@@ -196,7 +196,7 @@ var claudeFailures = map[string]Failure{
 }
 
 func (w *claudeWatch) fail(kind, text string) {
-	w.set(Failed, cmp.Or(text, kind))
+	w.set(ActivityFailed, cmp.Or(text, kind))
 	w.failure = cmp.Or(claudeFailures[kind], w.failure, FailureOther)
 }
 
@@ -214,11 +214,11 @@ func (w *claudeWatch) Line(text []byte) bool {
 		w.takeResult(line)
 	case kind == "system" && line.Get("subtype").Str == "init":
 		w.history.follow(line.Get("session_id").Str, "", false)
-		w.set(Working, "")
+		w.set(ActivityWorking, "")
 	case kind == "system" && line.Get("subtype").Str == "api_retry":
-		w.set(Working, "retrying after "+line.Get("error").Str)
-	case kind == "assistant" && w.activity != Waiting && w.activity != Failed:
-		w.set(Working, "")
+		w.set(ActivityWorking, "retrying after "+line.Get("error").Str)
+	case kind == "assistant" && w.activity != ActivityWaiting && w.activity != ActivityFailed:
+		w.set(ActivityWorking, "")
 	}
 	return isOurs
 }
@@ -256,20 +256,20 @@ func (w *claudeWatch) Look() Status {
 		Result:   w.result,
 		Usage:    w.history.usage(),
 	}
-	if !w.ready.IsZero() || w.activity == Working {
+	if !w.ready.IsZero() || w.activity == ActivityWorking {
 		status.Conversation = w.history.conversation
 	}
 	if w.result != "" && status.Usage.InputTokens == 0 {
 		status.Usage.Missing = "the tokens, which the client's transcript does not give"
 	}
 	switch {
-	case w.activity == Waiting:
+	case w.activity == ActivityWaiting:
 		status.Question = w.question()
 		status.Detail = describeQuestion(status.Question)
-	case w.activity == Working:
+	case w.activity == ActivityWorking:
 		w.describeWork(&status)
 	case w.mayBeAtUnseenMenu():
-		status.Activity = Unknown
+		status.Activity = ActivityUnknown
 		status.Detail = "a person may have opened a menu, and the client keeps no status file"
 	}
 	return status
@@ -293,7 +293,7 @@ func (w *claudeWatch) Interrupt() error {
 	w.interrupted = true
 	w.Console.Press("\x1b")
 	if !w.file.exists {
-		w.set(Unknown, "it was interrupted, and the client keeps no status file")
+		w.set(ActivityUnknown, "it was interrupted, and the client keeps no status file")
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (c *claudeStandIn) pressKey() drivers.Status {
 func (c *claudeStandIn) beginTurn() {
 	c.hook("SessionStart", "")
 	c.hook("UserPromptSubmit", "")
-	Equal(c.t, c.writeFile(statusNow("busy")).Activity, drivers.Working)
+	Equal(c.t, c.writeFile(statusNow("busy")).Activity, drivers.ActivityWorking)
 }
 
 func TestClaudeGoesByItsHooksWhereItsStatusFileHasAnotherShape(t *testing.T) {
@@ -86,13 +86,13 @@ func TestClaudeGoesByItsHooksWhereItsStatusFileHasAnotherShape(t *testing.T) {
 				c.writeFile(members)
 				c.hook("SessionStart", "")
 				c.hook("UserPromptSubmit", "")
-				Equal(t, c.hook("PermissionRequest", claudeAsksLs).Activity, drivers.Waiting)
+				Equal(t, c.hook("PermissionRequest", claudeAsksLs).Activity, drivers.ActivityWaiting)
 				Is(t, c.watch.Answer(drivers.Answer{Allow: true}), drivers.ErrUnsupported)
-				Equal(t, c.pressKey().Activity, drivers.Unknown)
+				Equal(t, c.pressKey().Activity, drivers.ActivityUnknown)
 
 				next := c.hook("PermissionRequest", `,"tool_name":"Bash","tool_input":{"command":"pwd"}`)
 				Equal(t, next.Question.Text, "pwd")
-				Equal(t, c.hook("Stop", "").Activity, drivers.Idle)
+				Equal(t, c.hook("Stop", "").Activity, drivers.ActivityIdle)
 			})
 		})
 	}
@@ -103,10 +103,10 @@ func TestClaudeIsUnknownWhileItsStatusIsANewWord(t *testing.T) {
 		c.beginTurn()
 		c.hook("Stop", "")
 		status := c.writeFile(statusNow("resting"))
-		Equal(t, status.Activity, drivers.Unknown)
+		Equal(t, status.Activity, drivers.ActivityUnknown)
 		Contains(t, status.Detail, "resting")
 		Equal(t, Must(c.watch.Deliver(helloMessage)), false)
-		Equal(t, c.writeFile(statusNow("idle")).Activity, drivers.Idle)
+		Equal(t, c.writeFile(statusNow("idle")).Activity, drivers.ActivityIdle)
 	})
 }
 
@@ -114,38 +114,38 @@ func TestClaudeIsUnknownOnceItsStatusFileHasGone(t *testing.T) {
 	withClaude(t, func(t *testing.T, c *claudeStandIn) {
 		c.beginTurn()
 		Check(t, os.Remove(c.statusFile))
-		Equal(t, c.watch.Look().Activity, drivers.Working) // It may be exiting.
-		Equal(t, c.settle().Activity, drivers.Unknown)
-		Equal(t, c.hook("Stop", "").Activity, drivers.Idle)
+		Equal(t, c.watch.Look().Activity, drivers.ActivityWorking) // It may be exiting.
+		Equal(t, c.settle().Activity, drivers.ActivityUnknown)
+		Equal(t, c.hook("Stop", "").Activity, drivers.ActivityIdle)
 	})
 }
 
 func TestClaudeWithoutItsStatusFileIsUnknownAtAMenu(t *testing.T) {
 	withClaude(t, func(t *testing.T, c *claudeStandIn) {
-		Equal(t, c.hook("SessionStart", "").Activity, drivers.Idle)
+		Equal(t, c.hook("SessionStart", "").Activity, drivers.ActivityIdle)
 		c.screen = "Select model\n"
-		Equal(t, c.pressKey().Activity, drivers.Unknown)
+		Equal(t, c.pressKey().Activity, drivers.ActivityUnknown)
 		Equal(t, Must(c.watch.Deliver(helloMessage)), false)
 		c.screen = claudeEmptyBox
-		Equal(t, c.pressKey().Activity, drivers.Idle)
+		Equal(t, c.pressKey().Activity, drivers.ActivityIdle)
 	})
 }
 
-// A keeper shows an agent that stays at Starting, with no conversation, as unknown.
+// A keeper shows an agent that stays at ActivityStarting, with no conversation, as unknown.
 func TestClaudesFirstDialogInOtherWordsIsNotGuessedAt(t *testing.T) {
 	withClaude(t, func(t *testing.T, c *claudeStandIn) {
 		c.screen = "Trust this folder?\nEnter to confirm\n"
-		Equal(t, c.settle().Activity, drivers.Waiting)
+		Equal(t, c.settle().Activity, drivers.ActivityWaiting)
 		c.screen = "Trust this folder? y/n\n"
-		Equal(t, c.settle(), drivers.Status{Activity: drivers.Starting})
+		Equal(t, c.settle(), drivers.Status{Activity: drivers.ActivityStarting})
 	})
 }
 
 func TestClaudeWorksOnWhereItsStopDoesNotListBackgroundWork(t *testing.T) {
 	withClaude(t, func(t *testing.T, c *claudeStandIn) {
 		c.beginTurn()
-		Equal(t, c.hook("Stop", "").Activity, drivers.Working)
-		Equal(t, c.writeFile(statusNow("idle")).Activity, drivers.Idle)
+		Equal(t, c.hook("Stop", "").Activity, drivers.ActivityWorking)
+		Equal(t, c.writeFile(statusNow("idle")).Activity, drivers.ActivityIdle)
 	})
 }
 

@@ -117,9 +117,9 @@ func (w *codexWatch) Look() Status {
 		status.Failure = w.main.failure
 	}
 	switch status.Activity {
-	case Waiting:
+	case ActivityWaiting:
 		status.Question = w.question
-	case Working:
+	case ActivityWorking:
 		w.describeCalls(&status)
 	}
 	return status
@@ -148,13 +148,13 @@ func (w *codexWatch) readTitle() {
 func (w *codexWatch) activity() (Activity, string) {
 	switch {
 	case w.question != nil:
-		return Waiting, describeQuestion(w.question)
+		return ActivityWaiting, describeQuestion(w.question)
 	case w.main == nil:
-		return Starting, ""
+		return ActivityStarting, ""
 	case w.Headless && w.main.failure != "":
-		return Failed, w.main.problem
+		return ActivityFailed, w.main.problem
 	case w.Headless:
-		return Working, w.retrying
+		return ActivityWorking, w.retrying
 	}
 	return w.activityInWindow()
 }
@@ -163,27 +163,27 @@ func (w *codexWatch) activityInWindow() (Activity, string) {
 	titleIsSettled := time.Since(w.titleSince) > codexLag
 	switch {
 	case !w.titleLost.IsZero() && time.Since(w.titleLost) > codexLag: // It also goes just before an exit.
-		return Unknown, "the client's title no longer gives its state"
+		return ActivityUnknown, "the client's title no longer gives its state"
 	case w.title.works(), w.title.asks():
-		return Working, ""
+		return ActivityWorking, ""
 	case titleIsSettled && (w.lacksRecord() || w.lacksEnd()):
-		return Unknown, "its turn is over, and the client has left no record of how it ended"
+		return ActivityUnknown, "its turn is over, and the client has left no record of how it ended"
 	case w.main.inTurn, w.lacksRecord(), w.isPassingOnDenial():
-		return Working, ""
+		return ActivityWorking, ""
 	case slices.ContainsFunc(w.threads, (*codexThread).isBusySubagent):
-		return Working, "a subagent"
+		return ActivityWorking, "a subagent"
 	case w.main.failure != "":
-		return Failed, w.main.problem
+		return ActivityFailed, w.main.problem
 	case w.awaitsFirstPrompt():
-		return Starting, ""
+		return ActivityStarting, ""
 	case w.main.awaitsReply:
-		return Unknown, "its turn is over, and the client has left no record of a reply or an error"
+		return ActivityUnknown, "its turn is over, and the client has left no record of a reply or an error"
 	case w.lacksSubagent():
-		return Unknown, "it has started a subagent, of which the client has left no record"
+		return ActivityUnknown, "it has started a subagent, of which the client has left no record"
 	case !w.boxLost.IsZero() && time.Since(w.boxLost) > codexLag:
-		return Unknown, "the client may be at a dialog: its screen does not show its input box"
+		return ActivityUnknown, "the client may be at a dialog: its screen does not show its input box"
 	}
-	return Idle, ""
+	return ActivityIdle, ""
 }
 
 // lacksSubagent reports whether one was started, and no rollout tells of any.

@@ -100,26 +100,26 @@ func (c *codexWindow) showDialog(command string) *Question {
 func TestCodexWithoutItsTitleIsNotGuessedAt(t *testing.T) {
 	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
 		c.title = "app"
-		testenv.Equal(t, c.settle(), Status{Activity: Starting}) // The keeper calls that unknown.
+		testenv.Equal(t, c.settle(), Status{Activity: ActivityStarting}) // The keeper calls that unknown.
 		testenv.Equal(t, c.takesMessage(), false)
-		testenv.Equal(t, c.showState("Ready").Activity, Idle)
+		testenv.Equal(t, c.showState("Ready").Activity, ActivityIdle)
 		c.title = "app"
-		testenv.Equal(t, c.settle().Activity, Unknown)
+		testenv.Equal(t, c.settle().Activity, ActivityUnknown)
 		testenv.Equal(t, c.takesMessage(), false)
 	})
 }
 
 func TestCodexWithoutItsRolloutIsUnknownAfterATurn(t *testing.T) {
 	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
-		testenv.Equal(t, c.showState("⠋ Working").Activity, Working)
+		testenv.Equal(t, c.showState("⠋ Working").Activity, ActivityWorking)
 		status := c.showState("Ready")
-		testenv.Equal(t, status.Activity, Unknown)
+		testenv.Equal(t, status.Activity, ActivityUnknown)
 		testenv.Contains(t, status.Usage.Missing, "tokens")
 		testenv.Equal(t, c.takesMessage(), false)
 
 		c.record(`{"type":"task_started"}`)
 		c.record(`{"type":"an_end_with_a_new_name"}`)
-		testenv.Equal(t, c.settle().Activity, Unknown)
+		testenv.Equal(t, c.settle().Activity, ActivityUnknown)
 		c.record(`{"type":"task_complete","error":{"message":"No more.","codex_error_info":"usage_limit_exceeded"}}`)
 		testenv.Equal(t, c.settle().Failure, FailureCredit)
 	})
@@ -145,11 +145,11 @@ func (c *codexWindow) turn(records ...string) Status {
 
 func TestCodexIsUnknownAfterATurnWithNeitherAReplyNorAnError(t *testing.T) {
 	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
-		testenv.Equal(t, c.turn(codexPrompted).Activity, Unknown)
-		testenv.Equal(t, c.turn(codexPrompted, codexReplied).Activity, Idle)
-		testenv.Equal(t, c.turn(codexPrompted, codexReplied, `{"type":"function_call_output"}`).Activity, Unknown)
-		testenv.Equal(t, c.turn(codexPrompted, `{"type":"token_usage_record"}`).Activity, Idle) // a reply with no words
-		testenv.Equal(t, c.turn().Activity, Idle)                                               // a person's own command
+		testenv.Equal(t, c.turn(codexPrompted).Activity, ActivityUnknown)
+		testenv.Equal(t, c.turn(codexPrompted, codexReplied).Activity, ActivityIdle)
+		testenv.Equal(t, c.turn(codexPrompted, codexReplied, `{"type":"function_call_output"}`).Activity, ActivityUnknown)
+		testenv.Equal(t, c.turn(codexPrompted, `{"type":"token_usage_record"}`).Activity, ActivityIdle) // a reply with no words
+		testenv.Equal(t, c.turn().Activity, ActivityIdle)                                               // a person's own command
 	})
 }
 
@@ -165,9 +165,9 @@ func TestCodexIsUnknownWithASubagentThatItLeavesNoRecordOf(t *testing.T) {
 	const spawned = `{"type":"function_call_output","call_id":"1","output":"{\"agent_id\":\"other\"}"}`
 	const named = `{"type":"item_completed","item":{"receiver_thread_ids":["other"]}}`
 	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
-		testenv.Equal(t, c.turn(spawn, refused, codexReplied).Activity, Idle)
-		testenv.Equal(t, c.turn(spawn, spawned, codexReplied).Activity, Unknown)
-		testenv.Equal(t, c.turn(spawn, named, spawned, codexReplied).Activity, Unknown) // Its rollout is missing.
+		testenv.Equal(t, c.turn(spawn, refused, codexReplied).Activity, ActivityIdle)
+		testenv.Equal(t, c.turn(spawn, spawned, codexReplied).Activity, ActivityUnknown)
+		testenv.Equal(t, c.turn(spawn, named, spawned, codexReplied).Activity, ActivityUnknown) // Its rollout is missing.
 	})
 }
 
@@ -189,9 +189,9 @@ func TestCodexIsNotToldTwiceWhereItsRolloutLeavesPromptsOut(t *testing.T) {
 func TestCodexsDialogsInOtherWordsAreNotGuessedAt(t *testing.T) {
 	inCodexWindow(t, Run{}, func(t *testing.T, c *codexWindow) {
 		c.screen = "Trust this folder? y/n\n"
-		testenv.Equal(t, c.showState("Ready").Activity, Unknown)
+		testenv.Equal(t, c.showState("Ready").Activity, ActivityUnknown)
 		c.screen = codexEmptyScreen
-		testenv.Equal(t, c.settle().Activity, Idle)
+		testenv.Equal(t, c.settle().Activity, ActivityIdle)
 
 		c.hook("ls")
 		c.screen = "Run ls? y/n\n"
@@ -201,7 +201,7 @@ func TestCodexsDialogsInOtherWordsAreNotGuessedAt(t *testing.T) {
 
 func TestHeadlessCodexWithoutItsRolloutStillHasAResult(t *testing.T) {
 	inCodexWindow(t, Run{Headless: true}, func(t *testing.T, c *codexWindow) {
-		testenv.Equal(t, c.settle(), Status{Activity: Starting})
+		testenv.Equal(t, c.settle(), Status{Activity: ActivityStarting})
 		c.Line([]byte(`{"type":"thread.started","thread_id":"` + c.id + `"}`))
 		isTaken := c.Line([]byte(`{"type":"item.completed","item":{"type":"agent_message","text":"Half."}}`))
 		testenv.Equal(t, isTaken, false) // The launch did not ask for this output.

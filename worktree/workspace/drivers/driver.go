@@ -21,6 +21,8 @@ import (
 // value as worktree.ErrInvalid.
 var ErrInvalid = fault.ErrInvalid
 
+//go:generate go tool mockgen -typed -package=driversmock -destination=driversmock/mocks.go . Driver,Confiner,Supporter,Resumer,Watcher,Watch,Continuer,Signal,Console
+
 // Driver speaks to one client.
 type Driver interface {
 	// Client gives the client's name and its config format. The name is also
@@ -29,23 +31,6 @@ type Driver interface {
 	// Prepare writes the client's private files, under the request's StateDir, ConfigDir
 	// or KeepDir only, and says how to start it. It starts nothing.
 	Prepare(context.Context, Request) (Invocation, error)
-}
-
-// ServerChooser is a [Driver] that has a say in a launch's servers before the
-// gate and the gateway are told of them.
-type ServerChooser interface {
-	// ChooseServers returns the servers under the names that the client should
-	// know them by. It reports false if the client takes no definitions from a
-	// launch, and so cannot be pointed at the gateway.
-	ChooseServers([]mcpcfg.Server) (named []mcpcfg.Server, takesDefinitions bool)
-}
-
-// ServerStarter is a [Driver] whose client has settings of its own that bear on
-// starting a server. The gateway starts servers in its place, and follows them.
-type ServerStarter interface {
-	// StartRules reads those settings. Of the request, only Dir, MainDir, Env and
-	// Args are set.
-	StartRules(Request) StartRules
 }
 
 // StartRules are what a client does when it starts a local server.

@@ -26,7 +26,7 @@ func (w watchedAcme) Prepare(ctx context.Context, request drivers.Request) (driv
 }
 
 func (watchedAcme) Watch(drivers.Run) drivers.Watch {
-	return &acmeWatch{status: drivers.Status{Activity: drivers.Starting}}
+	return &acmeWatch{status: drivers.Status{Activity: drivers.ActivityStarting}}
 }
 
 type acmeWatch struct{ status drivers.Status }
@@ -36,11 +36,11 @@ func (w *acmeWatch) Signal(signal drivers.Signal) {
 	err := json.Unmarshal(signal.Payload(), &event)
 	switch {
 	case err == nil && event.Name == "turn_began":
-		w.status = drivers.Status{Activity: drivers.Working}
+		w.status = drivers.Status{Activity: drivers.ActivityWorking}
 	case err == nil && event.Name == "turn_ended":
-		w.status = drivers.Status{Activity: drivers.Idle, Result: event.Text}
+		w.status = drivers.Status{Activity: drivers.ActivityIdle, Result: event.Text}
 	default:
-		w.status = drivers.Status{Activity: drivers.Unknown, Detail: "Acme sent an event that is not known"}
+		w.status = drivers.Status{Activity: drivers.ActivityUnknown, Detail: "Acme sent an event that is not known"}
 	}
 }
 

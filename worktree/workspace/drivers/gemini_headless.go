@@ -24,11 +24,11 @@ type geminiStream struct {
 func (w *geminiWatch) headlessStatus() Status {
 	switch {
 	case w.conversation == "":
-		return Status{Activity: Starting}
+		return Status{Activity: ActivityStarting}
 	case w.turn.problem != "":
-		return Status{Activity: Failed}
+		return Status{Activity: ActivityFailed}
 	}
-	return Status{Activity: Working}
+	return Status{Activity: ActivityWorking}
 }
 
 // Line implements [Watch].

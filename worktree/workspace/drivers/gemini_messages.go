@@ -30,7 +30,7 @@ type geminiMessage struct {
 // [geminiWatch.Continue].
 func (w *geminiWatch) Deliver(text string) (bool, error) {
 	switch {
-	case w.Headless, w.activity == Starting:
+	case w.Headless, w.activity == ActivityStarting:
 		return false, nil
 	case w.lacksTitle(), !w.window.everRead:
 		return false, fault.Errorf(ErrUnsupported, "the client's title or screen cannot be read, so the text might answer a dialog")

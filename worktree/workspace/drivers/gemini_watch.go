@@ -72,7 +72,7 @@ type geminiTool struct {
 
 // Watch implements [Watcher].
 func (Gemini) Watch(run Run) Watch {
-	w := &geminiWatch{Run: run, narrator: narrator{console: run.Console}, activity: Starting}
+	w := &geminiWatch{Run: run, narrator: narrator{console: run.Console}, activity: ActivityStarting}
 	w.configDir = filepath.Join(environ.Env(run.Env).Get("GEMINI_CLI_HOME"), ".gemini")
 	w.settings, _ = jsonc.Read(filepath.Join(w.configDir, "settings.json")) // Without them the defaults hold.
 	w.chats = newGeminiChats()
@@ -219,22 +219,22 @@ func (w *geminiWatch) Look() Status {
 		status = w.lookAtWindow()
 	}
 	w.activity = status.Activity
-	w.wasIdle = w.wasIdle || status.Activity == Idle
+	w.wasIdle = w.wasIdle || status.Activity == ActivityIdle
 
 	status.Conversation = w.conversation
 	status.Result = w.turn.result
-	if status.Activity != Starting {
+	if status.Activity != ActivityStarting {
 		status.Usage = w.usage()
 	}
 	switch status.Activity {
-	case Waiting:
+	case ActivityWaiting:
 		status.Detail = describeQuestion(status.Question)
-	case Working:
+	case ActivityWorking:
 		w.describeWork(&status)
-	case Failed:
+	case ActivityFailed:
 		status.Detail = w.turn.problem
 	}
-	if w.turn.problem != "" && status.Activity != Working {
+	if w.turn.problem != "" && status.Activity != ActivityWorking {
 		status.Failure = w.turn.failure
 	}
 	return status

@@ -70,7 +70,7 @@ func TestGeminiWithoutItsTitleIsUnknownAndGetsNoKeys(t *testing.T) {
 		g.title = "Gemini CLI (repo)"
 		g.hook("BeforeAgent", "")
 		Equal(t, g.ask("ls").held, false)
-		Equal(t, g.show(g.title, geminiBox).Activity, drivers.Unknown)
+		Equal(t, g.show(g.title, geminiBox).Activity, drivers.ActivityUnknown)
 		_, err := g.watch.Deliver("[message a] Hello.")
 		Is(t, err, drivers.ErrUnsupported)
 		Equal(t, g.keys, "")
@@ -82,7 +82,7 @@ func TestGeminiWithoutItsChatFileIsUnknownAfterATurnThatMayHaveFailed(t *testing
 		g.hook("BeforeAgent", "")
 		g.hook("AfterAgent", `,"prompt_response":"[no response text]"`)
 		status := g.show(geminiReady, geminiBox)
-		Equal(t, status.Activity, drivers.Unknown)
+		Equal(t, status.Activity, drivers.ActivityUnknown)
 		Contains(t, status.Usage.Missing, "the tokens")
 
 		g.hook("BeforeAgent", "")
@@ -97,10 +97,10 @@ func TestGeminiIsUnknownWhereItsChatFileDoesNotSayHowATurnEnded(t *testing.T) {
 		kind, text string
 		want       drivers.Activity
 	}{
-		{kind: "error", text: "Broken.", want: drivers.Failed},
-		{kind: "a_new_name", text: "Broken.", want: drivers.Unknown},
-		{kind: "info", text: "Request cancelled.", want: drivers.Idle},
-		{kind: "info", text: "Some other note.", want: drivers.Unknown},
+		{kind: "error", text: "Broken.", want: drivers.ActivityFailed},
+		{kind: "a_new_name", text: "Broken.", want: drivers.ActivityUnknown},
+		{kind: "info", text: "Request cancelled.", want: drivers.ActivityIdle},
+		{kind: "info", text: "Some other note.", want: drivers.ActivityUnknown},
 	} {
 		withGemini(t, func(t *testing.T, g *geminiStandIn) {
 			g.hook("BeforeAgent", "")
@@ -117,7 +117,7 @@ func TestGeminiSaysWhenItsChatFileGivesNoTokens(t *testing.T) {
 		g.hook("BeforeAgent", "")
 		g.record(t, "gemini", "Done.")
 		status := g.show(geminiReady, geminiBox)
-		Equal(t, status.Activity, drivers.Idle)
+		Equal(t, status.Activity, drivers.ActivityIdle)
 		Contains(t, status.Usage.Missing, "the tokens")
 	})
 }
@@ -146,7 +146,7 @@ func TestGeminiWithoutItsScreenGetsNoKeys(t *testing.T) {
 	withGemini(t, func(t *testing.T, g *geminiStandIn) {
 		g.screen = ""
 		g.hook("SessionStart", "")
-		Equal(t, g.show(geminiReady, "").Activity, drivers.Unknown) // It may be at a dialog of its own.
+		Equal(t, g.show(geminiReady, "").Activity, drivers.ActivityUnknown) // It may be at a dialog of its own.
 		_, err := g.watch.Deliver("[message a] Hello.")
 		Is(t, err, drivers.ErrUnsupported)
 
@@ -161,22 +161,22 @@ func TestGeminiWithoutItsScreenGetsNoKeys(t *testing.T) {
 func TestGeminiWithAScreenOfAnotherFormIsUnknown(t *testing.T) {
 	withGemini(t, func(t *testing.T, g *geminiStandIn) {
 		g.hook("SessionStart", "")
-		Equal(t, g.show(geminiReady, "Trust this folder? y/n").Activity, drivers.Unknown)
+		Equal(t, g.show(geminiReady, "Trust this folder? y/n").Activity, drivers.ActivityUnknown)
 		Equal(t, Must(g.watch.Deliver("[message a] Hello.")), false)
-		Equal(t, g.show(geminiReady, geminiBox).Activity, drivers.Idle)
+		Equal(t, g.show(geminiReady, geminiBox).Activity, drivers.ActivityIdle)
 
 		g.hook("BeforeAgent", "")
 		g.ask("ls")
-		Equal(t, g.show(geminiAsks, "Run ls? y/n").Activity, drivers.Unknown)
+		Equal(t, g.show(geminiAsks, "Run ls? y/n").Activity, drivers.ActivityUnknown)
 		Equal(t, g.keys, "")
 	})
 }
 
 func TestGeminiWithoutHooksHasOnlyAPersonAnswerItsDialogs(t *testing.T) {
 	withGemini(t, func(t *testing.T, g *geminiStandIn) {
-		Equal(t, g.show(geminiWorking, geminiBox).Activity, drivers.Working)
+		Equal(t, g.show(geminiWorking, geminiBox).Activity, drivers.ActivityWorking)
 		Equal(t, g.show(geminiAsks, geminiDialog).Question.Kind, drivers.AskDialog)
-		Equal(t, g.show(geminiReady, geminiBox).Activity, drivers.Unknown)
+		Equal(t, g.show(geminiReady, geminiBox).Activity, drivers.ActivityUnknown)
 	})
 }
 
@@ -202,7 +202,7 @@ func TestGeminisNextDialogWaitsUntilTheLastHasClosed(t *testing.T) {
 func TestGeminisQuietCommandIsNoDialog(t *testing.T) {
 	withGemini(t, func(t *testing.T, g *geminiStandIn) {
 		g.hook("BeforeAgent", "")
-		Equal(t, g.show(geminiAsks, geminiBox).Activity, drivers.Working)
+		Equal(t, g.show(geminiAsks, geminiBox).Activity, drivers.ActivityWorking)
 	})
 }
 

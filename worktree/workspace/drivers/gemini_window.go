@@ -145,30 +145,30 @@ func (w *geminiWatch) lookAtWindow() Status {
 	w.followMessage()
 
 	window := &w.window
-	unseenDialog := Status{Activity: Unknown, Detail: "the client may be at a dialog: its screen does not show its input box"}
+	unseenDialog := Status{Activity: ActivityUnknown, Detail: "the client may be at a dialog: its screen does not show its input box"}
 	switch {
 	case w.isAtOwnDialog():
-		return Status{Activity: Waiting, Question: window.dialog}
+		return Status{Activity: ActivityWaiting, Question: window.dialog}
 	case w.lacksTitle():
-		return Status{Activity: Unknown, Detail: "the client's title does not show its state"}
+		return Status{Activity: ActivityUnknown, Detail: "the client's title does not show its state"}
 	case window.titleSince.IsZero():
-		return Status{Activity: Starting}
+		return Status{Activity: ActivityStarting}
 	case w.openRequest() != nil:
-		return Status{Activity: Waiting, Question: &w.openRequest().Question}
+		return Status{Activity: ActivityWaiting, Question: &w.openRequest().Question}
 	case window.title == titleAsks && w.mayBeAtUnseenDialog():
 		return unseenDialog
 	case w.turn.running, w.isTellingDenials():
-		return Status{Activity: Working}
+		return Status{Activity: ActivityWorking}
 	case w.isStarting():
-		return Status{Activity: Starting}
+		return Status{Activity: ActivityStarting}
 	case w.turn.problem != "":
-		return Status{Activity: Failed}
+		return Status{Activity: ActivityFailed}
 	case w.mayBeAtUnseenDialog():
 		return unseenDialog
 	case w.lacksEnd():
-		return Status{Activity: Unknown, Detail: "its turn has ended, and no chat file says whether it failed"}
+		return Status{Activity: ActivityUnknown, Detail: "its turn has ended, and no chat file says whether it failed"}
 	}
-	return Status{Activity: Idle}
+	return Status{Activity: ActivityIdle}
 }
 
 // lacksEnd reports whether a turn may have failed unseen. The hooks say the same of an

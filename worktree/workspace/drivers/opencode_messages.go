@@ -105,7 +105,7 @@ func (w *openCodeWatch) Deliver(text string) (bool, error) {
 
 func (w *openCodeWatch) canTakeMessage() bool {
 	activity := w.activity()
-	if w.link.started.IsZero() || w.own.isPending() || activity == Starting || activity == Waiting {
+	if w.link.started.IsZero() || w.own.isPending() || activity == ActivityStarting || activity == ActivityWaiting {
 		return false
 	}
 	// A headless client is sure of another step only while a tool runs.

@@ -263,7 +263,7 @@ func (w *openCodeWatch) Look() Status {
 		Result:   w.result,
 		Usage:    w.history.usage(),
 	}
-	if status.Activity != Starting || w.isReady() {
+	if status.Activity != ActivityStarting || w.isReady() {
 		status.Conversation = w.conversation
 	}
 	hasEndedWell := !w.rested.IsZero() && w.failure == ""
@@ -271,14 +271,14 @@ func (w *openCodeWatch) Look() Status {
 		status.Usage.Missing = "the tokens and the cost, which the client has not reported"
 	}
 	switch status.Activity {
-	case Waiting:
+	case ActivityWaiting:
 		status.Question = w.question()
 		status.Detail = describeQuestion(status.Question)
-	case Working:
+	case ActivityWorking:
 		w.describeWork(&status)
-	case Failed:
+	case ActivityFailed:
 		status.Detail = w.problem
-	case Unknown:
+	case ActivityUnknown:
 		status.Detail = w.doubt()
 	}
 	return status
@@ -287,23 +287,23 @@ func (w *openCodeWatch) Look() Status {
 func (w *openCodeWatch) activity() Activity {
 	switch {
 	case w.openRequest() != nil:
-		return Waiting
+		return ActivityWaiting
 	case w.doubt() != "":
-		return Unknown
+		return ActivityUnknown
 	case len(w.busy) > 0:
-		return Working // One of the client's own dialogs does not hold up a turn.
+		return ActivityWorking // One of the client's own dialogs does not hold up a turn.
 	case w.window.dialog != nil:
-		return Waiting
+		return ActivityWaiting
 	case !w.hasWorked && (!w.isReady() || w.awaitsFirstPrompt()):
-		return Starting
+		return ActivityStarting
 	case w.own.isPending():
-		return Working
+		return ActivityWorking
 	case w.failure != "":
-		return Failed
+		return ActivityFailed
 	case w.Headless:
-		return Working // It exits when it is done.
+		return ActivityWorking // It exits when it is done.
 	}
-	return Idle
+	return ActivityIdle
 }
 
 // isReady needs both plugins. Without the server's, nothing would show a turn.

@@ -45,21 +45,21 @@ func writeOpenCodeRecords(t *testing.T, dir string, records ...string) {
 	Check(t, os.WriteFile(filepath.Join(dir, "records.jsonl"), []byte(lines.String()), 0o600))
 }
 
-// A keeper shows an agent that stays at Starting, with no conversation, as unknown.
+// A keeper shows an agent that stays at ActivityStarting, with no conversation, as unknown.
 func TestOpenCodeWithoutEitherPluginIsNeverTakenForIdle(t *testing.T) {
 	const silentOnDialogs = `"type":"window","sessionID":"ses_1"`
 	for _, records := range [][]string{nil, {openCodeStarted}, {openCodeShown}, {openCodeStarted, silentOnDialogs}} {
 		watch := openCodeAfter(t, records...)
-		Equal(t, watch.Look(), drivers.Status{Activity: drivers.Starting})
+		Equal(t, watch.Look(), drivers.Status{Activity: drivers.ActivityStarting})
 		Equal(t, Must(watch.Deliver("[message a] Hello.")), false)
 	}
-	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown).Look().Activity, drivers.Idle)
+	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown).Look().Activity, drivers.ActivityIdle)
 }
 
 func TestOpenCodeIsUnknownInATurnThatItDidNotAnnounce(t *testing.T) {
 	reply := openCodeReply(time.Now().Add(time.Hour))
-	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, reply).Look().Activity, drivers.Unknown)
-	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy, reply).Look().Activity, drivers.Working)
+	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, reply).Look().Activity, drivers.ActivityUnknown)
+	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy, reply).Look().Activity, drivers.ActivityWorking)
 }
 
 // inOpenCodeTurn returns the status after a turn has begun with these records.
@@ -70,7 +70,7 @@ func inOpenCodeTurn(t *testing.T, records ...string) drivers.Status {
 
 func TestOpenCodeIsUnknownFromAnEventOfAnotherShapeUntilItsNextStatus(t *testing.T) {
 	const asked = `"type":"permission.asked","sessionID":"ses_1","id":"per_1","permission":"bash"`
-	Equal(t, inOpenCodeTurn(t, asked).Activity, drivers.Waiting)
+	Equal(t, inOpenCodeTurn(t, asked).Activity, drivers.ActivityWaiting)
 	for name, records := range map[string][]string{
 		"a new status":             {`"type":"session.status","sessionID":"ses_1","status":{"type":"done"}`},
 		"a status of no session":   {`"type":"session.status","status":{"type":"idle"}`},
@@ -79,18 +79,18 @@ func TestOpenCodeIsUnknownFromAnEventOfAnotherShapeUntilItsNextStatus(t *testing
 		"a reply to no request":    {asked, `"type":"permission.replied","sessionID":"ses_1"`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			Equal(t, inOpenCodeTurn(t, records...).Activity, drivers.Unknown)
-			Equal(t, inOpenCodeTurn(t, append(records, openCodeBusy)...).Activity, drivers.Working)
+			Equal(t, inOpenCodeTurn(t, records...).Activity, drivers.ActivityUnknown)
+			Equal(t, inOpenCodeTurn(t, append(records, openCodeBusy)...).Activity, drivers.ActivityWorking)
 		})
 	}
 }
 
 func TestOpenCodeIsUnknownAtAQuestionThatItDidNotAnnounce(t *testing.T) {
-	for tool, want := range map[string]drivers.Activity{"question": drivers.Unknown, "plan_exit": drivers.Unknown, "bash": drivers.Working} {
+	for tool, want := range map[string]drivers.Activity{"question": drivers.ActivityUnknown, "plan_exit": drivers.ActivityUnknown, "bash": drivers.ActivityWorking} {
 		synctest.Test(t, func(t *testing.T) {
 			call := `"type":"call","sessionID":"ses_1","callID":"1","tool":"` + tool + `"`
 			watch := openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy, call)
-			Equal(t, watch.Look().Activity, drivers.Working)
+			Equal(t, watch.Look().Activity, drivers.ActivityWorking)
 			time.Sleep(time.Minute)
 			Equal(t, watch.Look().Activity, want)
 		})
@@ -102,19 +102,19 @@ func TestOpenCodeWorksOnAfterAQuestionThatWaitedLong(t *testing.T) {
 		watch := openCodeAfter(t, openCodeStarted, openCodeShown, openCodeBusy,
 			`"type":"call","sessionID":"ses_1","callID":"1","tool":"question"`,
 			`"type":"question.asked","sessionID":"ses_1","id":"que_1","questions":[{}],"tool":{"callID":"1"}`)
-		Equal(t, watch.Look().Activity, drivers.Waiting)
+		Equal(t, watch.Look().Activity, drivers.ActivityWaiting)
 		time.Sleep(time.Minute)
 		Check(t, watch.Answer(drivers.Answer{}))
-		Equal(t, watch.Look().Activity, drivers.Working)
+		Equal(t, watch.Look().Activity, drivers.ActivityWorking)
 	})
 }
 
 // A plugin's error names no session either, but the turn goes on after that.
 func TestOpenCodeIsUnknownAfterATurnThatEndsAtAnErrorOfNoSession(t *testing.T) {
 	const problem = `"type":"session.error","error":{"name":"APIError"}`
-	Equal(t, inOpenCodeTurn(t, problem, openCodeIdle).Activity, drivers.Unknown)
-	Equal(t, inOpenCodeTurn(t, problem, openCodeStep, openCodeIdle).Activity, drivers.Idle)
-	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, problem).Look().Activity, drivers.Idle)
+	Equal(t, inOpenCodeTurn(t, problem, openCodeIdle).Activity, drivers.ActivityUnknown)
+	Equal(t, inOpenCodeTurn(t, problem, openCodeStep, openCodeIdle).Activity, drivers.ActivityIdle)
+	Equal(t, openCodeAfter(t, openCodeStarted, openCodeShown, problem).Look().Activity, drivers.ActivityIdle)
 }
 
 func TestOpenCodeSaysWhenItsEventsGiveNoTokens(t *testing.T) {

@@ -3,6 +3,7 @@ package drivers
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -11,17 +12,17 @@ type Activity string
 
 // The activities.
 const (
-	Starting Activity = "starting"
-	Working  Activity = "working"
-	// Waiting is an agent at a dialog. It does nothing until that is answered.
-	Waiting Activity = "waiting"
-	// Idle is an agent that has ended its turn.
-	Idle Activity = "idle"
-	// Failed is an agent whose turn ended in an error. It still runs.
-	Failed Activity = "failed"
-	Exited Activity = "exited"
-	// Unknown is an agent whose client gives no signal.
-	Unknown Activity = "unknown"
+	ActivityStarting Activity = "starting"
+	ActivityWorking  Activity = "working"
+	// ActivityWaiting is an agent at a dialog. It does nothing until that is answered.
+	ActivityWaiting Activity = "waiting"
+	// ActivityIdle is an agent that has ended its turn.
+	ActivityIdle Activity = "idle"
+	// ActivityFailed is an agent whose turn ended in an error. It still runs.
+	ActivityFailed Activity = "failed"
+	ActivityExited Activity = "exited"
+	// ActivityUnknown is an agent whose client gives no signal.
+	ActivityUnknown Activity = "unknown"
 )
 
 // Failure is the kind of error that ended a turn.
@@ -91,10 +92,14 @@ func (u Usage) Describe() string {
 	if u.InputTokens == 0 && u.CostUSD == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%d tokens in and %d out", u.InputTokens, u.OutputTokens)
+	var parts []string
 	if u.CostUSD != nil {
-		text = fmt.Sprintf("$%.2f, %s", u.Cost(), text)
+		parts = append(parts, fmt.Sprintf("$%.2f", u.Cost()))
 	}
+	if u.InputTokens > 0 || u.OutputTokens > 0 {
+		parts = append(parts, fmt.Sprintf("%d tokens in and %d out", u.InputTokens, u.OutputTokens))
+	}
+	text := strings.Join(parts, ", ")
 	if u.Missing != "" {
 		text += " (missing: " + u.Missing + ")"
 	}
@@ -109,7 +114,7 @@ const (
 	// AskPermission is a tool call to allow or deny.
 	AskPermission QuestionKind = "permission"
 	// AskChoice takes one choice for each of its items, or a denial.
-	AskChoice QuestionKind = "question"
+	AskChoice QuestionKind = "choice"
 	// AskPlan is a plan to accept or to send back.
 	AskPlan QuestionKind = "plan"
 	// AskDialog is one of the client's own dialogs. Only a person at the window can

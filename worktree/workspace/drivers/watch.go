@@ -64,7 +64,7 @@ type Watch interface {
 	// signal, and then five times a second until the agent has been at rest for
 	// some seconds. It is also called once the client has exited.
 	//
-	// The activity stays Starting until the client has given some sign. The usage
+	// The activity stays ActivityStarting until the client has given some sign. The usage
 	// is that of this run alone.
 	Look() Status
 	// Deliver hands a message to the client, or returns false to be asked again

@@ -64,7 +64,7 @@ func (tr *trial) checkWatch(watcher drivers.Watcher) {
 		Prompted: true,
 		Console:  window,
 	})
-	if status := watch.Look(); status.Activity != drivers.Starting {
+	if status := watch.Look(); status.Activity != drivers.ActivityStarting {
 		tr.t.Errorf("the activity is %q before the client has given any sign: keep it at Starting", status.Activity)
 	}
 
@@ -78,7 +78,7 @@ func (tr *trial) checkWatch(watcher drivers.Watcher) {
 			tr.t.Errorf("the watch takes the line %s, which is then lost from the log: return false", text)
 		}
 	}
-	if status := watch.Look(); status.Activity != drivers.Starting && status.Activity != drivers.Unknown {
+	if status := watch.Look(); status.Activity != drivers.ActivityStarting && status.Activity != drivers.ActivityUnknown {
 		tr.t.Errorf("the activity is %q after signals that mean nothing, which is a guess", status.Activity)
 	}
 	if window.keys != "" {
