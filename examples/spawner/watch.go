@@ -155,6 +155,7 @@ func (a *app) events() *cobra.Command {
 			return nil
 		})
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "wait for more")
+	cmd.Flags().StringVar(&opts.Bookmark, "bookmark", "", "carry on where the last reader of this `name` stopped")
 	cmd.Flags().Int64Var(&opts.After, "after", 0, "start after the event with this `position`")
 	return cmd
 }

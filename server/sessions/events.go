@@ -34,7 +34,7 @@ const (
 // Event is one change in one agent.
 type Event struct {
 	// Position grows with each of a project's events. Save it once the event has been
-	// dealt with, and give it as [EventOptions.After] to carry on.
+	// dealt with, and give it as [EventOptions.After] to carry on. Or use a bookmark.
 	Position int64     `json:"position"`
 	Time     time.Time `json:"time"`
 	Kind     EventKind `json:"kind"`
@@ -55,6 +55,10 @@ type EventOptions struct {
 	Session string
 	// After is the position of the last event that was dealt with. Zero means none.
 	After int64
+	// Bookmark is a name under which the position is saved for you, each time that the
+	// loop goes on to the next event. The events then start after that position, or
+	// after After if that is later. One reader at a time can have a bookmark.
+	Bookmark string
 	// Follow waits for more events until ctx is done, and then yields its error.
 	Follow bool
 }
@@ -68,7 +72,11 @@ const eventPoll = 50 * time.Millisecond
 func (m *Manager) Events(ctx context.Context, opts *EventOptions) iter.Seq2[Event, error] {
 	o := *cmp.Or(opts, &EventOptions{})
 	return func(yield func(Event, error) bool) {
-		err := m.readEvents(ctx, o, func(event Event) bool { return yield(event, nil) })
+		read := m.readEvents
+		if o.Bookmark != "" {
+			read = m.readFromBookmark
+		}
+		err := read(ctx, o, func(event Event) bool { return yield(event, nil) })
 		if err != nil {
 			yield(Event{}, err)
 		}

@@ -17,7 +17,7 @@ import (
 var helper string
 
 func TestMain(m *testing.M) {
-	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "report", Run: report})
+	helper = workspace.ServeHelper(os.Exit, workspace.Job{Name: "report", Run: report}, workspace.Job{Name: "mail", Run: serveMail})
 	MainWithHelper(m, &helper)
 }
 
