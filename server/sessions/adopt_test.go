@@ -30,10 +30,12 @@ func TestAnAdoptedWindowIsASession(t *testing.T) {
 	s.openShell("host", "worker one", wt.Path)
 	s.typeAgent("host", wt.Path)
 
-	session := Must(s.manager.Adopt(ctx, "host:worker one", &sessions.AdoptOptions{Name: "ada"}))
+	manager := s.manager
+	session, err := manager.Adopt(ctx, "host:worker one", &sessions.AdoptOptions{Name: "ada"})
+	Check(t, err)
 	t.Cleanup(func() { Check(t, s.manager.Stop(context.Background(), session.ID)) })
 	Equal(t, []string{session.Branch, string(session.Activity)}, []string{"a", "unknown"})
-	_, err := s.manager.Adopt(ctx, "worker one", nil)
+	_, err = s.manager.Adopt(ctx, "worker one", nil)
 	Is(t, err, sessions.ErrRunning)
 	_, err = s.project.Remove(ctx, "a", nil)
 	Is(t, err, worktree.ErrInUse)

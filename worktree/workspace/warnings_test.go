@@ -1,6 +1,7 @@
 package workspace_test
 
 import (
+	"log"
 	"testing"
 
 	. "github.com/coppice/coppice/internal/testenv"
@@ -24,7 +25,17 @@ func TestAHostCanActOnAWarningAndShowItInItsOwnWords(t *testing.T) {
 	Lacks(t, leftOut.Text, "coppice")
 	Contains(t, leftOut.Hint, "coppice mcp approve docs")
 
-	Must(project.ApproveServers(t.Context(), leftOut.Subject))
+	ctx := t.Context()
+	var err error
+	for _, w := range launch.WarningDetails {
+		switch w.Code {
+		case warning.ServerNotApproved:
+			_, err = project.ApproveServers(ctx, w.Subject) // once your user has agreed
+		default:
+			log.Print(w.Text)
+		}
+	}
+	Check(t, err)
 	launch = Must(project.Command(t.Context(), wt.Worktree, opts))
 	Equal(t, launch.Servers, []string{"docs"})
 	Equal(t, launch.WarningDetails, nil)
