@@ -1,9 +1,6 @@
 package keeper
 
-import "golang.org/x/sys/unix"
-
 const (
-	getSettings = unix.TIOCGETA
 	unreadBytes = 0x4004667f // FIONREAD
 	// longestLine is what a terminal that gathers lines keeps of one.
 	longestLine = 1023

@@ -3,7 +3,6 @@ package keeper
 import "golang.org/x/sys/unix"
 
 const (
-	getSettings = unix.TCGETS
 	unreadBytes = unix.TIOCINQ
 	// longestLine is what a terminal that gathers lines keeps of one.
 	longestLine = 4095

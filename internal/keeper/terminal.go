@@ -175,12 +175,7 @@ func (t *terminal) awaitRead() {
 	}
 }
 
-// readsLines reports whether the terminal gathers input into lines, as it does
-// until a program asks for single keys.
-func (t *terminal) readsLines() bool {
-	settings, err := unix.IoctlGetTermios(int(t.slave.Fd()), getSettings)
-	return err == nil && settings.Lflag&unix.ICANON != 0
-}
+func (t *terminal) readsLines() bool { return tty.ReadsLines(t.slave) }
 
 // hasBlockedReader reports whether a process waits in a read of the terminal. Linux
 // lets one reader in at a time, and turns away a second that will not wait.

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -33,9 +30,10 @@ const adoptionLock = ".adoption"
 // its own. window is "session:window", a window's name, or a pane's id such as "%3".
 // The agent must be in the pane's foreground, and run in one of the project's worktrees.
 //
-// It is then listed, holds its worktree, and can be read, attached to, sent messages,
-// waited for and stopped. The window stays the host's. Coppice did not launch the
-// agent, so it has no role, its activity is unknown, and it cannot be resumed.
+// It is then listed, holds its worktree, and can be read, attached to, waited for and
+// stopped. A known client can also be sent messages. The window stays the host's.
+// Coppice did not launch the agent, so it has no role, its activity is unknown, and it
+// cannot be resumed.
 func (m *Manager) Adopt(ctx context.Context, window string, opts *AdoptOptions) (Session, error) {
 	opts = cmp.Or(opts, &AdoptOptions{})
 	o := SpawnOptions{ID: state.NewID(), Name: opts.Name, Labels: opts.Labels}
@@ -64,7 +62,7 @@ func (m *Manager) Adopt(ctx context.Context, window string, opts *AdoptOptions) 
 	if err := m.checkPaneIsFree(ctx, pane); err != nil {
 		return Session{}, err
 	}
-	agent, err := foregroundAgent(ctx, pane.pid)
+	agent, client, err := m.agentInPane(ctx, pane.pid)
 	if err != nil {
 		idle := fault.Errorf(ErrNotFound, "no agent runs in the window %q: %v", window, err)
 		return Session{}, fault.Hint(idle, "Start the agent there first.")
@@ -75,6 +73,7 @@ func (m *Manager) Adopt(ctx context.Context, window string, opts *AdoptOptions) 
 	}
 
 	record := adoptedRecord(o, wt, agent)
+	record.Client = client
 	if err := m.records.Create(ctx, record); err != nil {
 		return Session{}, err
 	}
@@ -145,46 +144,4 @@ func (m *Manager) worktreeOfProcess(ctx context.Context, agent proc.ID) (worktre
 		return wt, fault.Hint(outside, "Adopt it with the manager of its own project.")
 	}
 	return wt, err
-}
-
-// foregroundAgent returns the program that gets what is typed at pid's terminal.
-func foregroundAgent(ctx context.Context, pid int) (proc.ID, error) {
-	leader, err := proc.Foreground(pid)
-	if err != nil {
-		return proc.ID{}, err
-	}
-	p := process.Process{Pid: int32(leader.PID)}
-	argv, err := p.CmdlineSliceWithContext(ctx)
-	if err == nil && isShellPrompt(argv) {
-		err = errors.New("it shows a shell's prompt")
-	}
-	return leader, err
-}
-
-var shells = []string{"sh", "ash", "bash", "dash", "zsh", "fish", "ksh", "mksh", "csh", "tcsh", "nu", "pwsh"}
-
-// isShellPrompt recognises a shell that was given no script, and so runs what is typed.
-func isShellPrompt(argv []string) bool {
-	if len(argv) == 0 {
-		return false
-	}
-	name := strings.TrimPrefix(filepath.Base(argv[0]), "-") // A login shell's has that in front.
-	args := argv[1:]
-	isScript := func(arg string) bool { return !strings.HasPrefix(arg, "-") }
-	readsFileFirst := slices.Contains(args, "--rcfile") || slices.Contains(args, "--init-file")
-	return slices.Contains(shells, name) && (readsFileFirst || !slices.ContainsFunc(args, isScript))
-}
-
-// checkHasKeyboard refuses to type where the text would not reach an adopted agent.
-// Its pane usually has a shell too, which would run the text as a command.
-func checkHasKeyboard(ctx context.Context, record agents.Record) error {
-	agent := record.Handle.Process()
-	if !agent.Alive() {
-		return fault.Errorf(ErrEnded, "session %s has ended", record.ID)
-	}
-	inFront, err := foregroundAgent(ctx, agent.PID)
-	if err != nil || inFront != agent {
-		return fault.Errorf(ErrUndeliverable, "session %s is not in the foreground of its window", record.ID)
-	}
-	return nil
 }

@@ -87,7 +87,10 @@ func (m *Manager) statusOf(ctx context.Context, record agents.Record, alive bool
 		return firstStatus(record, status), nil
 	}
 
-	const unseen = "it ended unseen, as in a reboot"
+	unseen := "it ended unseen, as in a reboot"
+	if record.Adopted {
+		unseen = "it has ended, and only its window's owner can know how"
+	}
 	if record.State == agents.Running && !record.Foreground {
 		settled, err := m.journal.Settle(ctx, record, nil, unseen)
 		if err == nil && settled.Mark == record.Mark {

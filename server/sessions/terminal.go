@@ -70,27 +70,37 @@ const screenLines = 30
 // typeUnwatched types to an agent whose activity is unknown, with what care its
 // screen allows.
 func (m *Manager) typeUnwatched(ctx context.Context, record agents.Record, text string) error {
+	if record.Adopted {
+		return m.typeAdopted(ctx, record, text)
+	}
 	keyboard, err := terminalOf[Keyboard](m, record)
 	if err != nil {
 		return err
 	}
-	if record.Adopted {
-		if err := checkHasKeyboard(ctx, record); err != nil {
-			return err
-		}
-	}
 	if screen, canRead := keyboard.(Screen); canRead {
-		shown, err := screen.Capture(ctx, exactHandle(record))
+		atPrompt, err := showsPrompt(ctx, screen, record)
 		if err != nil {
 			return err
 		}
-		shown = lastLines(shown, screenLines)
-		if showsDialog.MatchString(shown) {
-			return fault.Errorf(ErrUndeliverable, "session %s shows a dialog, which the text would answer", record.ID)
-		}
-		if showsClient.MatchString(shown) {
-			text = "[message] " + text + " " // So it is no command, and ends in no continuation.
+		if atPrompt {
+			text = asWords(text)
 		}
 	}
 	return keyboard.Send(ctx, exactHandle(record), text)
 }
+
+// showsPrompt reports whether the screen has a known client's prompt. A dialog is an error.
+func showsPrompt(ctx context.Context, screen Screen, record agents.Record) (bool, error) {
+	shown, err := screen.Capture(ctx, exactHandle(record))
+	if err != nil {
+		return false, err
+	}
+	shown = lastLines(shown, screenLines)
+	if showsDialog.MatchString(shown) {
+		return false, fault.Errorf(ErrUndeliverable, "session %s shows a dialog, which the text would answer", record.ID)
+	}
+	return showsClient.MatchString(shown), nil
+}
+
+// asWords keeps a client from taking text for a command, or its end for a continuation.
+func asWords(text string) string { return "[message] " + text + " " }
