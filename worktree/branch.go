@@ -2,6 +2,7 @@ package worktree
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,6 +19,10 @@ func (r *Repo) checkBranchName(ctx context.Context, branch string) error {
 	valid, err := r.isValidBranchName(ctx, branch)
 	if err != nil {
 		return err
+	}
+	if !valid && (branch == "" || filepath.IsAbs(branch)) {
+		return fault.Hint(fault.Errorf(ErrInvalid, "%.100q is not a valid branch name", branch),
+			"Give a branch, and not a path. A detached worktree gets one with `git switch -c NAME`.")
 	}
 	if !valid {
 		return fault.Hint(fault.Errorf(ErrInvalid, "%.100q is not a valid branch name", branch),

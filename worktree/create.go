@@ -31,8 +31,8 @@ type CreateOptions struct {
 	// request, which is a stranger's code.
 	TrustCode bool
 
-	// MustBeNew refuses a branch that exists, here or on a remote, with [ErrExists].
-	// MustExist refuses one that does not, with [ErrNotFound].
+	// MustBeNew refuses a branch that exists, here or on a remote as last fetched, with
+	// [ErrExists]. MustExist refuses one that does not, with [ErrNotFound].
 	MustBeNew, MustExist bool
 	// Upstream is the branch to track: a remote's, such as "origin/fix", which need
 	// not exist yet, or a local one. Empty means a remote's branch of the same
@@ -40,6 +40,7 @@ type CreateOptions struct {
 	Upstream string
 	// Detached checks out a commit with no branch. The name may then be any revision,
 	// or a branch that has a worktree already. Find the result by its path.
+	// [Repo.Ensure] therefore needs Dir with it.
 	Detached bool
 }
 
@@ -108,7 +109,10 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 // [CreateOptions.Role], if that is set, and is otherwise left as it is.
 func (r *Repo) Ensure(ctx context.Context, branch string, opts *CreateOptions) (Created, error) {
 	opts = cmp.Or(opts, &CreateOptions{})
-	if opts.MustBeNew || opts.Detached {
+	if opts.Detached {
+		return r.ensureDetached(ctx, branch, opts)
+	}
+	if opts.MustBeNew {
 		return r.Create(ctx, branch, opts) // No existing worktree could serve.
 	}
 	for {

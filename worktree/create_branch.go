@@ -42,6 +42,18 @@ func (c *pendingCreate) checkExistence(known refs) error {
 	return nil
 }
 
+// ensureDetached goes by the folder, since there is no branch to find the worktree by.
+func (r *Repo) ensureDetached(ctx context.Context, revision string, opts *CreateOptions) (Created, error) {
+	if opts.Dir == "" {
+		return Created{}, fault.Hint(fault.Errorf(ErrInvalid, "a detached worktree cannot be found again by its revision"), "Set Dir, or use Create.")
+	}
+	wt, err := r.Find(ctx, r.resolvePath(opts.Dir))
+	if err == nil && wt.Detached {
+		return r.reuseWorktree(ctx, wt, opts.Role)
+	}
+	return r.Create(ctx, revision, opts)
+}
+
 // fetchForRevision prepares a detached create, whose name is looked up as a base is.
 func (r *Repo) fetchForRevision(ctx context.Context, c *pendingCreate) error {
 	if c.Branch == "" || strings.ContainsRune(c.Branch, 0) {

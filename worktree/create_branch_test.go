@@ -90,3 +90,13 @@ func TestACreateThatCannotMeetItsDemandsLeavesNothing(t *testing.T) {
 	}
 	f.leftNothing()
 }
+
+func TestEnsureFindsADetachedWorktreeByItsFolder(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.Ensure(t.Context(), "main", &worktree.CreateOptions{Detached: true})
+	Is(t, err, worktree.ErrInvalid)
+
+	opts := &worktree.CreateOptions{Detached: true, Dir: f.Path("review")}
+	Equal(t, Must(f.Ensure(t.Context(), "main", opts)).Existed, false)
+	Equal(t, Must(f.Ensure(t.Context(), "main", opts)).Existed, true)
+}

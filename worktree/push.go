@@ -80,6 +80,9 @@ func (r *Repo) pushCommit(ctx context.Context, config gitConfig, remote, branch,
 // Unpushed counts the commits of a branch that no remote had when it was last fetched.
 func (r *Repo) Unpushed(ctx context.Context, branch string) (_ int, err error) {
 	defer wrapFileError(&err)
+	if err := r.checkBranchName(ctx, branch); err != nil {
+		return 0, err
+	}
 	tip, err := r.mustBeCommit(ctx, headsPrefix+branch)
 	if err != nil {
 		return 0, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"syscall"
 
 	"github.com/coppice/coppice/internal/agents"
@@ -63,18 +64,14 @@ func (m *Manager) Spawn(ctx context.Context, wt worktree.Worktree, opts *SpawnOp
 }
 
 // Start is [Manager.Spawn] in a branch's worktree, which it makes if there is none.
-// A failure takes back a worktree that it made.
+// A failure takes back a worktree that it made. An absolute path in place of the
+// branch names a worktree that exists, such as a detached one.
 func (m *Manager) Start(ctx context.Context, branch string, opts *SpawnOptions) (Session, error) {
 	o := *cmp.Or(opts, &SpawnOptions{})
 	if err := o.check(); err != nil {
 		return Session{}, err
 	}
-	// One that exists gets its role from Spawn, which can give the former one back.
-	var create worktree.CreateOptions
-	if _, err := m.project.Find(ctx, branch); errors.Is(err, worktree.ErrNotFound) {
-		create.Role = o.Role
-	}
-	wt, err := m.project.Ensure(ctx, branch, &create)
+	wt, err := m.worktreeToStartIn(ctx, branch, o.Role)
 	if err != nil {
 		return Session{}, err
 	}
@@ -86,6 +83,18 @@ func (m *Manager) Start(ctx context.Context, branch string, opts *SpawnOptions) 
 	session.Warnings = wt.Warnings
 	session.WarningDetails = wt.WarningDetails
 	return session, err
+}
+
+func (m *Manager) worktreeToStartIn(ctx context.Context, branch, role string) (worktree.Created, error) {
+	found, err := m.project.Find(ctx, branch)
+	switch {
+	case filepath.IsAbs(branch):
+		return worktree.Created{Worktree: found, Existed: true}, err
+	case errors.Is(err, worktree.ErrNotFound):
+		return m.project.Ensure(ctx, branch, &worktree.CreateOptions{Role: role})
+	}
+	// One that exists gets its role from Spawn, which can give the former one back.
+	return m.project.Ensure(ctx, branch, nil)
 }
 
 // removeNew leaves a worktree in which a hook or another agent has done something meanwhile.

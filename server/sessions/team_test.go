@@ -157,3 +157,14 @@ func TestABookmarkRepeatsOnlyTheEventAtWhichItsReaderLeft(t *testing.T) {
 	}
 	Is(t, refusal, worktree.ErrBusy)
 }
+
+func TestAnAgentCanBeEnsuredInADetachedWorktree(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "process", "true")
+	wt := Must(s.project.Create(t.Context(), "main", &worktree.CreateOptions{Detached: true}))
+	opts := &sessions.SpawnOptions{Name: "reviewer"}
+	first := Must(s.manager.Ensure(t.Context(), wt.Path, opts))
+	s.await("reviewer", sessions.ActivityExited)
+	Equal(t, first.Path, wt.Path)
+	Equal(t, Must(s.manager.Ensure(t.Context(), wt.Path, opts)).ID, first.ID)
+}

@@ -17,6 +17,8 @@ type WorkOptions struct {
 	Agents int
 	// Watch stays up for new tickets and for what people decide, until ctx is done.
 	Watch bool
+	// Started, if set, is told of each agent that has been started, with its warnings.
+	Started func(Spawned)
 	// Progress, if set, is told of each change, by one goroutine. A warning about the
 	// board as a whole comes with the zero Ticket.
 	Progress func(t Ticket, what string)

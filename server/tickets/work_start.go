@@ -57,6 +57,9 @@ func (r *run) begin(ctx context.Context, listed Ticket) bool {
 	track.lost = false
 	track.why = ""
 	r.report(started)
+	if r.Started != nil {
+		r.Started(spawned)
+	}
 	for _, warning := range spawned.Warnings {
 		if warning == agents.StartsAfresh {
 			r.Progress(started, warning)

@@ -63,9 +63,12 @@ func TestACrashIsTriedAgainInTheSameWorktreeAndTold(t *testing.T) {
 		printf %s "$prompt" >$HOME/prompt; finish`, `"tickets": {`+lands+`, "attempts": 2, "prompt": "Do {{ticket_title}}!"}, "hooks": {`+logsCalls+`}`)
 	f.ticket("crashes")
 	hopeless := f.ticket("hopeless")
-	worked, _, err := f.work(tickets.WorkOptions{Agents: 2})
+	var started []string
+	note := func(agent tickets.Spawned) { started = append(started, agent.Ticket) }
+	worked, _, err := f.work(tickets.WorkOptions{Agents: 2, Started: note})
 	Check(t, err)
 	Equal(t, worked.Unfinished, []string{hopeless})
+	Equal(t, len(started), 4)
 	Equal(t, f.Git(f.project.Root(), "show", "--format=", "--name-only"), "crashes\nhalf")
 	Contains(t, f.Read(f.Home, "prompt"), "Do crashes!", "exited with code 3: Out of memory.")
 	Contains(t, f.get(hopeless).Reason, "no attempts are left of 2", "code 4")
