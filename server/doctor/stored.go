@@ -15,7 +15,9 @@ var storedFiles = []string{
 	"coppice/clients/copies/*/*.json",
 	"coppice/jobs/*.json",
 	"coppice/jobs/*.damaged",
-	"coppice/pool/ready/*/slot.json",
+	"coppice/pool/*.json",
+	"coppice/pool/*/*/slot.json",
+	"coppice/pool/places/*.json",
 	"coppice/sessions/*.json",
 	"coppice/sessions/*/*.json",
 	"coppice/sightings/*.json",
@@ -34,7 +36,7 @@ var storedFiles = []string{
 func (e *examiner) checkStoredFiles() {
 	e.checkFilesIn(filepath.Dir(e.project.StateDir()), storedFiles...)
 	e.checkFilesIn(e.env.ConfigDir(), "coppice/trust/*.json")
-	e.checkFilesIn(e.env.CacheDir(), "coppice/gateway/*.json", "coppice/gateway/agents/*.json")
+	e.checkFilesIn(e.env.CacheDir(), "coppice/gateway/*.json", "coppice/gateway/*/*.json")
 }
 
 func (e *examiner) checkFilesIn(dir string, patterns ...string) {
