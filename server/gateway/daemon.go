@@ -205,6 +205,11 @@ func (d *Daemon) awaitStart(ctx context.Context, process proc.ID, stderrFile str
 		// another daemon has just come up is not taken for a failure.
 		alive := process.Alive()
 		status, err := d.Status(ctx)
+		if status.Running && status.PID != process.PID {
+			// An earlier daemon has mended its address. The new one still waits for
+			// the lock, and would take over if the earlier one were stopped now.
+			process.Signal(syscall.SIGKILL)
+		}
 		if status.Running {
 			return status, nil
 		}
