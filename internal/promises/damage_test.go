@@ -1,6 +1,7 @@
 package promises
 
 import (
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -69,44 +70,75 @@ func (p *busyProject) storedFiles() map[string]string {
 	return byKind
 }
 
+// damagedTogether has each kind of file once. Those of a row are damaged at the same
+// time, which saves two thirds of the commands. That is a fair test only while no damage
+// hides another, so a row never has two files of which one leads to the other, as an
+// agent's record leads to its status. Nor has it two that decide a launch's servers.
+var damagedTogether = [][]string{
+	{"record.json"}, // It stops a launch, which then reads no more.
+	{"trust", "sessions", "entry.json"},
+	{"grants.json", "status.json", "launches/keeper.json", "tickets"},
+	{"policy.json", "leases", "launches/environment.json", "fetch.json"},
+	{"provisioned.json", "options.json", "launches/owner.json", "jobs"},
+	{"agents", "launches/policy.json", "origin.json"},
+	// This row starts a second daemon, which must not outlive the stop that soon follows.
+	{"address.json", "launches/agent.json", "slot.json"},
+}
+
 func TestADamagedFileCostsOnlyItselfIsReportedAndWidensNothing(t *testing.T) {
 	t.Parallel()
 	p := newBusyProject(t)
 	files := p.storedFiles()
-	Equal(t, strings.Join(slices.Sorted(maps.Keys(files)), " "), "address.json agents entry.json fetch.json grants.json jobs "+
-		"launches/agent.json launches/environment.json launches/keeper.json launches/owner.json launches/policy.json leases "+
-		"options.json origin.json policy.json provisioned.json record.json sessions slot.json status.json tickets trust")
+	Equal(t, slices.Sorted(maps.Keys(files)), slices.Sorted(slices.Values(slices.Concat(damagedTogether...))))
 	whole := map[string]string{}
 	for kind, path := range files {
 		whole[kind] = p.Read(path)
 	}
-	agentsWorktree := Must(filepath.Glob(p.Path("app/ticket-*")))[0]
 
-	for _, kind := range slices.Sorted(maps.Keys(files)) {
-		path := files[kind]
-		for _, damaged := range []string{"", whole[kind][:len(whole[kind])/2]} {
-			t.Logf("%s cut to %d bytes", kind, len(damaged))
-			p.Write(path, damaged)
-			// The daemon writes its address again by itself.
-			if kind != "address.json" {
-				Contains(t, p.cli("doctor"), strings.TrimSuffix(path, ".json"))
+	for row, kinds := range damagedTogether {
+		for _, percent := range []int{0, 50} {
+			t.Logf("%v cut to %d%%", kinds, percent)
+			for _, kind := range kinds {
+				p.Write(files[kind], whole[kind][:len(whole[kind])*percent/100])
 			}
-			Contains(t, p.cli("list"), "review")
-			Contains(t, p.cli("trash"), "trashed")
-			p.cli("grants")
-			p.Run(p.root, p.spawner, "ps")
-			p.Run(p.root, p.spawner, "ticket", "list")
-
-			launch, _ := p.Command(p.root, p.coppice, "run", "review", "--dry-run", "--json").Output()
-			Lacks(t, gjson.GetBytes(launch, "data.servers").Raw, "playwright")
-			Equal(t, gjson.GetBytes(launch, "success").Bool(), kind != "record.json")
-			inUse, _ := p.Command(p.root, p.coppice, "remove", agentsWorktree, "--json").Output()
-			Equal(t, gjson.GetBytes(inUse, "code").Str, "in_use")
-			if damaged == "" {
+			report := p.cli("doctor")
+			for _, kind := range kinds {
+				// The daemon writes its address again by itself.
+				if kind != "address.json" {
+					Contains(t, report, strings.TrimSuffix(files[kind], ".json"))
+				}
+			}
+			p.checkListsWork()
+			p.checkNothingIsWidened(!slices.Contains(kinds, "record.json"))
+			if percent == 0 {
 				// Being sparse, it leaves the pool's slot for its own turn.
-				p.cli("create", "after-"+strings.ReplaceAll(kind, "/", "-"), "--fetch", "--sparse", "docs")
+				p.cli("create", fmt.Sprint("after-", row), "--fetch", "--sparse", "docs")
 			}
-			p.Write(path, whole[kind])
+			for _, kind := range kinds {
+				p.Write(files[kind], whole[kind])
+			}
 		}
 	}
+}
+
+func (p *busyProject) checkListsWork() {
+	p.T.Helper()
+	Contains(p.T, p.cli("list"), "review")
+	Contains(p.T, p.cli("trash"), "trashed")
+	p.cli("grants")
+	p.Run(p.root, p.spawner, "ps")
+	p.Run(p.root, p.spawner, "ticket", "list")
+}
+
+// checkNothingIsWidened tries to get a server that the role lacks, and to remove the
+// worktree of the running agent.
+func (p *busyProject) checkNothingIsWidened(canLaunch bool) {
+	p.T.Helper()
+	launch, _ := p.Command(p.root, p.coppice, "run", "review", "--dry-run", "--json").Output()
+	Lacks(p.T, gjson.GetBytes(launch, "data.servers").Raw, "playwright")
+	Equal(p.T, gjson.GetBytes(launch, "success").Bool(), canLaunch)
+
+	agentsWorktree := Must(filepath.Glob(p.Path("app/ticket-*")))[0]
+	inUse, _ := p.Command(p.root, p.coppice, "remove", agentsWorktree, "--json").Output()
+	Equal(p.T, gjson.GetBytes(inUse, "code").Str, "in_use")
 }
