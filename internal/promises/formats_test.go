@@ -1,29 +1,14 @@
 package promises
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"os"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/txtar"
-
-	"github.com/coppice/coppice/internal/layout"
-	"github.com/coppice/coppice/internal/proc"
-	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
 )
 
-// The fixed dates give the commit that the fixture names.
-const gitsPart = `
-export GIT_AUTHOR_DATE=2026-01-01T00:00:00Z GIT_COMMITTER_DATE=2026-01-01T00:00:00Z
-git init -q --object-format=sha1 origin; cd origin; echo hello >README.md; git add .; git commit -qm Start; cd ..
+var version1 = fixture{file: "testdata/v1.txtar", gitsPart: `
 git clone -q origin half; rm half/README.md
 git clone -q --bare origin new/old/.bare; git -C new/old/.bare worktree add -q ../main main
 git clone -q origin app; cd app
@@ -33,51 +18,11 @@ git worktree add -q -b ticket/bs4eg2jb-fix-it ../app.worktrees/ticket-bs4eg2jb-f
 git branch gone; git branch halfmade; git update-ref refs/coppice/trash/pjbqzp5e3l/0 HEAD
 for dir in .git/coppice/trash/pjbqzp5e3l/git .git/coppice/pool/ready/y7gm2nhzmi; do
 	mkdir -p $dir; GIT_INDEX_FILE=$dir/index git read-tree HEAD
-done`
-
-// stored is a machine as an earlier version left it, with one agent running.
-type stored struct {
-	*World
-	app, address string
-}
-
-func unpack(t *testing.T, fixture string) stored {
-	w := New(t)
-	w.Sh(w.Dir, gitsPart)
-	w.Write(w.Path("bin", "tiny"), fmt.Sprintf("#!/bin/sh\nexec '%s' docs\n", Build(t, Module+"/internal/mcptest/probe")))
-	Check(t, os.Symlink(Build(t, Module+"/examples/cli"), w.Path("bin", "coppice")))
-	Check(t, os.Symlink(Build(t, Module+"/examples/spawner"), w.Path("bin", "spawner")))
-	w.Env = w.Env.With("PATH=" + w.Path("bin") + ":" + os.Getenv("PATH"))
-
-	agent := w.Command(w.Dir, "sleep", "600")
-	Check(t, agent.Start())
-	t.Cleanup(func() { _, _ = agent.Process.Kill(), agent.Wait() })
-	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
-	Check(t, listener.Close())
-	var half syscall.Stat_t
-	Check(t, syscall.Stat(w.Path("half"), &half))
-	fill := strings.NewReplacer("@WORK@", w.Dir, "@CACHE@", w.Env.CacheDir(), "@CONFIG@", w.Env.ConfigDir(),
-		"@PID@", fmt.Sprint(agent.Process.Pid), "@START@", Must(proc.Identify(agent.Process.Pid)).Start,
-		"@PORT@", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port), "@FOLDER@", fmt.Sprintf("%d:%d", half.Uid, half.Ino),
-		"@ROOT_HASH@", fmt.Sprintf("%.12x", sha256.Sum256([]byte(w.Path("app")))))
-	for _, file := range Must(txtar.ParseFile(fixture)).Files {
-		Check(t, state.WriteFile(layout.From(w.Dir, fill.Replace(file.Name)), []byte(fill.Replace(string(file.Data)))))
-	}
-	t.Cleanup(func() {
-		w.Sh(w.Dir, "coppice gateway stop")
-		w.AwaitBackgroundWork()
-	})
-	return stored{w, w.Path("app"), "http://" + listener.Addr().String()}
-}
-
-func (s stored) shows(script string, parts ...string) {
-	s.T.Helper()
-	Contains(s.T, strings.ReplaceAll(s.Sh(s.app, script), `": `, `":`), parts...) // JSON, indented or not
-}
+done`}
 
 func TestVersion1WorktreesOpen(t *testing.T) {
 	t.Parallel()
-	s := unpack(t, "testdata/v1.txtar")
+	s := unpack(t, version1)
 	s.shows("coppice list --status --json", `"owner":"Ada"`, `"role":"reader"`, `"port":28200`, `"base":"main"`, `"managed":true`, "worker (pid ")
 	Lacks(t, s.Git(s.app, "branch"), "halfmade") // its job was undone
 	s.shows("coppice trash --json", `"unsaved":true`, `"removed":"2026-12-25T`)
@@ -96,7 +41,7 @@ func TestVersion1WorktreesOpen(t *testing.T) {
 
 func TestVersion1AgentsOpen(t *testing.T) {
 	t.Parallel()
-	s := unpack(t, "testdata/v1.txtar")
+	s := unpack(t, version1)
 	s.shows("spawner ticket show bs4eg2jb --json", `"title":"Fix it"`, `"body":"It is slow."`, `"status":"progress"`,
 		`"summary":"Done"`, `"scope_changes":"c"`, `"git_base":"e44e1f7`, `"holder":"mxz7jgmold"`)
 	s.shows("spawner ps --json", `"state":"running"`, `"ticket":"bs4eg2jb"`, `"launcher":"process"`)
@@ -118,13 +63,7 @@ func TestVersion1AgentsOpen(t *testing.T) {
 
 	listTools := func() string {
 		s.shows("coppice gateway stop; coppice gateway start --json", s.address, `"agents":1`)
-		request := Must(http.NewRequest(http.MethodPost, s.address+"/docs", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))
-		request.Header = http.Header{"Authorization": {"Bearer tblne2cd6s.EXAMPLE"}, "Content-Type": {"application/json"}}
-		request.Close = true
-		response, err := http.DefaultClient.Do(request)
-		Check(t, err)
-		defer response.Body.Close()
-		return string(Must(io.ReadAll(response.Body)))
+		return s.askGateway("tblne2cd6s", "docs", `"method":"tools/list"`)
 	}
 	// A catalogue's name depends on the project's path, so the first list finds that.
 	catalogues := filepath.Join(s.Env.CacheDir(), "coppice", "gateway", "catalogue", "*.json")

@@ -2,12 +2,7 @@ package promises
 
 import (
 	"fmt"
-	"go/importer"
-	"go/token"
 	"go/types"
-	"io"
-	"os"
-	"os/exec"
 	"reflect"
 	"strings"
 	"testing"
@@ -18,13 +13,8 @@ import (
 // goAPI gives a line to each thing that a program can depend on. A compatible
 // change adds lines and alters none.
 func goAPI(t *testing.T) (lines []string) {
-	exports := map[string]string{}
-	for line := range strings.Lines(string(Must(exec.Command("go", "list", "-deps", "-export", "-f", "{{.ImportPath}} {{.Export}}", Module+"/...").Output()))) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		exports[path] = file
-	}
-	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
-	for path := range exports {
+	compiled := newImporter()
+	for path := range Must(listPackages()) {
 		name, ours := strings.CutPrefix(path, Module+"/")
 		if !ours || strings.HasPrefix(name, "internal/") || strings.HasPrefix(name, "examples/") {
 			continue

@@ -14,14 +14,12 @@ import (
 	. "github.com/coppice/coppice/internal/testenv"
 )
 
-var record = flag.Bool("record", false, "add what is new to testdata/surface.txt")
+var record = flag.Bool("record", false, "add what is new to testdata/surface.txt and testdata/fields.txt")
 
 func TestMain(m *testing.M) { Main(m) }
 
-// Recording only adds lines, so a break cannot be recorded away.
 func TestNothingReleasedHasChanged(t *testing.T) {
 	t.Parallel()
-	const file = "testdata/surface.txt"
 	w := New(t)
 	w.Repo("app")
 	coppice, spawner := Build(t, Module+"/examples/cli"), Build(t, Module+"/examples/spawner")
@@ -29,8 +27,15 @@ func TestNothingReleasedHasChanged(t *testing.T) {
 	now := slices.Concat(goAPI(t), commands(w, coppice, "coppice"), commands(w, spawner, "spawner"),
 		tools(w, coppice, "coppice", "mcp start --landing --grants"), tools(w, spawner, "spawner", "mcp --grants"), tools(w, spawner, "spawner", "mcp --ticket x"),
 		fields("setting", gjson.Parse(w.Read("../../coppice.schema.json"))))
+	checkRecorded(t, "testdata/surface.txt", now)
+}
+
+// checkRecorded compares the lines of today with those in a file. Recording only adds
+// lines, so a break cannot be recorded away.
+func checkRecorded(t *testing.T, file string, now []string) {
+	t.Helper()
 	slices.Sort(now)
-	released := strings.FieldsFunc(w.Read(file), func(r rune) bool { return r == '\n' })
+	released := strings.FieldsFunc(string(Must(os.ReadFile(file))), func(r rune) bool { return r == '\n' })
 	if *record {
 		released = slices.Compact(slices.Sorted(slices.Values(slices.Concat(released, now))))
 		Check(t, os.WriteFile(file, []byte(strings.Join(released, "\n")+"\n"), 0o644))
