@@ -41,6 +41,7 @@ var storedAs = map[string]string{
 	"server/gateway.catalogueFormat":     "catalogue/*.json",
 	"server/gateway.recordFormat":        "agents/*.json",
 	"server/gateway.subscriptionsFormat": "subscriptions/*.json",
+	"server/sessions.bookmarkFormat":     "bookmarks/*.json",
 	"server/sessions.optionsFormat":      "*.d/options.json",
 	"server/sessions.shownFormat":        "*.d/shown.json",
 	"server/tickets.handoverFormat":      "handover.json",

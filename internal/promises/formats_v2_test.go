@@ -113,6 +113,7 @@ func (s stored) checkSessions() {
 	queue := Must(journal.In(filepath.Join(s.app, ".git", "coppice")).Queue("itd4umwshu"))
 	Equal(s.T, queue, []journal.Message{{ID: "kpmtir", Text: "Then update the docs."}})
 
+	s.shows("spawner events --bookmark host | sed -n 1p", `"activity":"working"`) // The first was dealt with.
 	s.shows("spawner events ada", `"text":"make clean"`, `"time":"2026-12-29T`)
 
 	// ps notes the question that it shows, unless it finds that one noted already.

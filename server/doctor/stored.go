@@ -11,6 +11,7 @@ import (
 // storedFiles are patterns for Coppice's own files, from the shared git directory.
 var storedFiles = []string{
 	"coppice/*.json",
+	"coppice/bookmarks/*.json",
 	"coppice/clients/*.json",
 	"coppice/clients/copies/*/*.json",
 	"coppice/jobs/*.json",
