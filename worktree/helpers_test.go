@@ -12,7 +12,10 @@ import (
 	"github.com/coppice/coppice/worktree"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) {
+	TestsPerCore = 12 // Each fill of a pool waits for the clock's next second.
+	Main(m)
+}
 
 // fixture is a clone, at root, of the repository at origin.
 type fixture struct {

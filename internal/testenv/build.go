@@ -25,6 +25,11 @@ var (
 	builds sync.Map
 )
 
+// TestsPerCore is how many parallel tests share a core. Tests spend much of their time
+// waiting: for the disk, for processes and for timers. With one to a core, the cores would
+// stand idle. A package may change it before it calls [Main].
+var TestsPerCore = 4
+
 // Main runs a package's tests, and deletes what [Build] built for them.
 func Main(m *testing.M) { MainWithHelper(m, nil) }
 
@@ -35,11 +40,8 @@ func MainWithHelper(m *testing.M, helper *string) {
 	// Property tests are seeded, unless a -rapid flag says otherwise.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
-	// Tests spend much of their time waiting: for the disk, for processes and for timers.
-	// With one test to a core, the cores would stand idle.
-	const testsPerCore = 4
 	testing.Init()
-	_ = flag.Set("test.parallel", fmt.Sprint(testsPerCore*runtime.GOMAXPROCS(0)))
+	_ = flag.Set("test.parallel", fmt.Sprint(TestsPerCore*runtime.GOMAXPROCS(0)))
 	dir, err := os.MkdirTemp("", "coppice-bin-")
 	if err != nil {
 		panic(err)
