@@ -114,7 +114,7 @@ func (f *fixture) agent(name, worktree string, env ...string) *agent {
 }
 
 func (a *agent) options() *mcp.ClientOptions {
-	return &mcp.ClientOptions{
+	options := &mcp.ClientOptions{
 		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			fmt.Fprintln(&a.heard, "elicit")
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"who": a.name}}, nil
@@ -129,10 +129,11 @@ func (a *agent) options() *mcp.ClientOptions {
 		ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) {
 			fmt.Fprintln(&a.heard, "updated", req.Params.URI)
 		},
-		LoggingMessageHandler: func(_ context.Context, req *mcp.LoggingMessageRequest) { //nolint:staticcheck // servers still use it
-			fmt.Fprintln(&a.heard, "log", req.Params.Level, req.Params.Data)
-		},
 	}
+	options.LoggingMessageHandler = func(_ context.Context, req *mcp.LoggingMessageRequest) { //nolint:staticcheck // servers still use it
+		fmt.Fprintln(&a.heard, "log", req.Params.Level, req.Params.Data)
+	}
+	return options
 }
 
 func (a *agent) connect(version string) mcptest.Client {

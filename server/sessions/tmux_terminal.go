@@ -27,7 +27,7 @@ func (t Tmux) Send(ctx context.Context, h Handle, text string) error {
 
 func (t Tmux) pasteText(ctx context.Context, h Handle, text string) error {
 	// In copy mode, as when someone has scrolled back, the keys would go to tmux.
-	_, err := t.inLivePane(ctx, h, "copy-mode", "-q")
+	err := t.inLivePane(ctx, h, "copy-mode", "-q")
 	if err != nil || text == "" {
 		return err
 	}
@@ -45,16 +45,16 @@ func (t Tmux) paste(ctx context.Context, h Handle, text string, flags ...string)
 	if _, err := t.run(ctx, t.socketOf(h), text, "load-buffer", "-b", buffer, "-"); err != nil {
 		return err
 	}
-	_, err := t.inLivePane(ctx, h, "paste-buffer", append(flags, "-d", "-b", buffer)...)
-	return err
+	return t.inLivePane(ctx, h, "paste-buffer", append(flags, "-d", "-b", buffer)...)
 }
 
 // inLivePane is for input. Pasting into a dead pane crashes some versions of tmux.
-func (t Tmux) inLivePane(ctx context.Context, h Handle, command string, args ...string) (string, error) {
+func (t Tmux) inLivePane(ctx context.Context, h Handle, command string, args ...string) error {
 	if !h.process().Alive() {
-		return "", fault.Errorf(ErrNotFound, "session %s has ended", h.ID)
+		return fault.Errorf(ErrNotFound, "session %s has ended", h.ID)
 	}
-	return t.inPane(ctx, h, command, args...)
+	_, err := t.inPane(ctx, h, command, args...)
+	return err
 }
 
 // AttachCommand returns the command that shows the window in a terminal.

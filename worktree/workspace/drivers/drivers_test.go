@@ -60,44 +60,39 @@ func TestAHostsDriverAddsAClientOrReplacesOne(t *testing.T) {
 }
 
 // mistakes are by the words with which CheckDriver must report them.
-var mistakes = map[string]func(drivers.Request, *drivers.Invocation) error{
-	"for a flag": func(request drivers.Request, invocation *drivers.Invocation) error {
+var mistakes = map[string]func(*testing.T, drivers.Request, *drivers.Invocation){
+	"for a flag": func(_ *testing.T, request drivers.Request, invocation *drivers.Invocation) {
 		invocation.Args = slices.Concat([]string{request.Prompt}, invocation.Args[:len(invocation.Args)-2])
-		return nil
 	},
-	"as it was given": func(request drivers.Request, invocation *drivers.Invocation) error {
+	"as it was given": func(_ *testing.T, request drivers.Request, invocation *drivers.Invocation) {
 		invocation.Args[len(invocation.Args)-1] = strings.ReplaceAll(request.Prompt, "\n", " ")
-		return nil
 	},
-	"the request lacks": func(request drivers.Request, _ *drivers.Invocation) error {
-		return os.WriteFile(request.StateDir+"/all", fmt.Append(nil, request.Found.Servers[1].Command), 0o600)
+	"the request lacks": func(t *testing.T, request drivers.Request, _ *drivers.Invocation) {
+		Check(t, os.WriteFile(request.StateDir+"/all", fmt.Append(nil, request.Found.Servers[1].Command), 0o600))
 	},
-	"neither the gate": func(_ drivers.Request, invocation *drivers.Invocation) error {
+	"neither the gate": func(_ *testing.T, _ drivers.Request, invocation *drivers.Invocation) {
 		invocation.Args = slices.DeleteFunc(invocation.Args, func(arg string) bool { return strings.HasPrefix(arg, "--before-tool") })
-		return nil
 	},
-	"shown and logged": func(request drivers.Request, invocation *drivers.Invocation) error {
+	"shown and logged": func(_ *testing.T, request drivers.Request, invocation *drivers.Invocation) {
 		invocation.Env = request.Servers[0].Env
-		return nil
 	},
-	"write it with 0600": func(request drivers.Request, _ *drivers.Invocation) error {
-		return os.Chmod(request.StateDir+"/acme.json", 0o644)
+	"write it with 0600": func(t *testing.T, request drivers.Request, _ *drivers.Invocation) {
+		Check(t, os.Chmod(request.StateDir+"/acme.json", 0o644))
 	},
-	"nothing leads": func(_ drivers.Request, invocation *drivers.Invocation) error {
+	"nothing leads": func(_ *testing.T, _ drivers.Request, invocation *drivers.Invocation) {
 		invocation.Args = invocation.Args[2:]
-		return nil
 	},
-	"who the agent is": func(_ drivers.Request, invocation *drivers.Invocation) error {
+	"who the agent is": func(_ *testing.T, _ drivers.Request, invocation *drivers.Invocation) {
 		invocation.Env = map[string]string{"COPPICE_ROLE": "mayor"}
-		return nil
 	},
-	"changed a file": func(request drivers.Request, _ *drivers.Invocation) error {
-		return os.Remove(request.Dir + "/.acme.json")
+	"changed a file": func(t *testing.T, request drivers.Request, _ *drivers.Invocation) {
+		Check(t, os.Remove(request.Dir+"/.acme.json"))
 	},
 }
 
 type mistaken struct {
 	acme
+	t       *testing.T
 	mistake string
 }
 
@@ -106,15 +101,15 @@ func (m mistaken) Prepare(ctx context.Context, request drivers.Request) (drivers
 	if err != nil {
 		return invocation, err
 	}
-	err = mistakes[m.mistake](request, &invocation)
-	return invocation, err
+	mistakes[m.mistake](m.t, request, &invocation)
+	return invocation, nil
 }
 
 // CheckDriver fails its test, so each broken driver is checked in a child process.
 func TestCheckDriverFailsABrokenDriver(t *testing.T) {
 	const variable = "DRIVER_MISTAKE"
 	if os.Getenv(variable) != "" {
-		driverstest.CheckDriver(t, mistaken{mistake: os.Getenv(variable)})
+		driverstest.CheckDriver(t, mistaken{t: t, mistake: os.Getenv(variable)})
 		return
 	}
 	for mistake := range mistakes {
