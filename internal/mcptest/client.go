@@ -2,8 +2,10 @@
 package mcptest
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -26,14 +28,36 @@ func Connect(t testing.TB, srv *mcp.Server) Client {
 }
 
 // Dial connects over any transport, until the test ends. An empty version
-// means the newest.
+// means the newest. A client that wants to hear of changed tools is listening when it returns.
 func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions, version string) Client {
 	t.Helper()
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, opts)
+	var isListening atomic.Bool
+	client.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if method == "notifications/subscriptions/acknowledged" {
+				isListening.Store(true)
+			}
+			return next(ctx, method, request)
+		}
+	})
 	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = session.Close() })
+	if listensInBackground(session.InitializeResult(), opts) {
+		testenv.Eventually(t, "the server acknowledges the client's listen", isListening.Load)
+	}
 	return Client{ClientSession: session, T: t}
+}
+
+// listensInBackground reports whether the SDK sends subscriptions/listen after Connect has
+// returned. A list that changes before the server has that request is never announced.
+func listensInBackground(server *mcp.InitializeResult, opts *mcp.ClientOptions) bool {
+	const firstVersionWithListen = "2026-07-28"
+	if opts == nil || opts.ToolListChangedHandler == nil || server.ProtocolVersion < firstVersionWithListen {
+		return false
+	}
+	return server.Capabilities.Tools != nil && server.Capabilities.Tools.ListChanged
 }
 
 // Call calls a tool with JSON arguments and parses its text as JSON, which is
