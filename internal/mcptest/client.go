@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
+	"github.com/coppice/coppice/internal/mcplist"
 	"github.com/coppice/coppice/internal/testenv"
 )
 
@@ -53,8 +54,7 @@ func Dial(t testing.TB, transport mcp.Transport, opts *mcp.ClientOptions, versio
 // listensInBackground reports whether the SDK sends subscriptions/listen after Connect has
 // returned. A list that changes before the server has that request is never announced.
 func listensInBackground(server *mcp.InitializeResult, opts *mcp.ClientOptions) bool {
-	const firstVersionWithListen = "2026-07-28"
-	if opts == nil || opts.ToolListChangedHandler == nil || server.ProtocolVersion < firstVersionWithListen {
+	if opts == nil || opts.ToolListChangedHandler == nil || server.ProtocolVersion < mcplist.Modern {
 		return false
 	}
 	return server.Capabilities.Tools != nil && server.Capabilities.Tools.ListChanged
