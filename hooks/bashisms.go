@@ -1,10 +1,11 @@
 package hooks
 
 import (
-	"regexp"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // bashism is something that bash has and a POSIX shell may lack. Many are no
@@ -25,7 +26,7 @@ const bashVariables = "BASHPID EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME HOSTNAME
 
 // braceList matches {a,b} and {1..3}. It leaves out what looks like JSON or a
 // query, as {name:a,id:b} does, which its author would not want expanded.
-var braceList = regexp.MustCompile(`\{[^{}:=\\]*(,|\.\.)[^{}:=\\]*\}`)
+var braceList = lazy.Regexp(`\{[^{}:=\\]*(,|\.\.)[^{}:=\\]*\}`)
 
 // bashismsIn lists the bashisms in a script, in order.
 func bashismsIn(script string) []bashism {
@@ -65,7 +66,7 @@ func (f *bashismFinder) visit(node syntax.Node) {
 	case *syntax.Redirect:
 		f.visitRedirect(n)
 	case *syntax.Word:
-		if !f.hereDocuments[n] && braceList.MatchString(unquotedText(n)) {
+		if !f.hereDocuments[n] && braceList().MatchString(unquotedText(n)) {
 			f.add("{a,b}", `[ "$(echo {a,b})" = "a b" ]`)
 		}
 	}

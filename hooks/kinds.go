@@ -1,10 +1,11 @@
 package hooks
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"text/template/parse"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // pieceKind says where a piece of a template's output comes from, and so where
@@ -30,7 +31,7 @@ const (
 	choiceFunctions = "coalesce default or"
 )
 
-var wholeNumber = regexp.MustCompile(`^-?[0-9]+$`)
+var wholeNumber = lazy.Regexp(`^-?[0-9]+$`)
 
 // kindOf says what kind of value a rewritten pipeline gives.
 func (r *rewriter) kindOf(pipe *parse.PipeNode, dotIsVars bool) pieceKind {
@@ -64,9 +65,9 @@ func (r *rewriter) givesNumber(commands []*parse.CommandNode, dotIsVars bool) bo
 func (r *rewriter) isNumber(word parse.Node, dotIsVars bool) bool {
 	switch n := word.(type) {
 	case *parse.NumberNode:
-		return wholeNumber.MatchString(n.Text)
+		return wholeNumber().MatchString(n.Text)
 	case *parse.StringNode:
-		return wholeNumber.MatchString(n.Text)
+		return wholeNumber().MatchString(n.Text)
 	case *parse.PipeNode:
 		return r.givesNumber(n.Cmds, dotIsVars)
 	}

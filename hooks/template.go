@@ -45,7 +45,7 @@ func markValue(kind string, value any) (string, error) {
 	text := fmt.Sprint(value)
 	// A number may stand in code, so make sure of it. Only the port can fail
 	// here, as in {{port | default 3000}}, where [requirePort] does not see it.
-	if pieceKind(kind[0]) == numberValue && !wholeNumber.MatchString(text) {
+	if pieceKind(kind[0]) == numberValue && !wholeNumber().MatchString(text) {
 		return "", portError{port: text}
 	}
 	return valueMark + kind + hex.EncodeToString([]byte(text)) + valueMark, nil

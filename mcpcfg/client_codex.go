@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/shell"
 )
 
@@ -77,9 +77,9 @@ func takeCodexVariables(s *Server) (names []string) {
 
 var (
 	// codexName matches the server names that Codex is known to start.
-	codexName = regexp.MustCompile(`^[\w.@/:-]+$`)
+	codexName = lazy.Regexp(`^[\w.@/:-]+$`)
 	// shellName matches the names that a shell accepts for a variable.
-	shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	shellName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 )
 
 // encodeCodex writes an entry for Codex, which expands no references. It can
@@ -88,7 +88,7 @@ func encodeCodex(e *Entry) {
 	e.requireTransport(Stdio, HTTP)
 	e.putDisabled("enabled", false)
 	e.putTools("enabled_tools", "disabled_tools")
-	if !codexName.MatchString(e.Server.Name) && !e.isNative() {
+	if !codexName().MatchString(e.Server.Name) && !e.isNative() {
 		e.Lose("Codex lists a server with this name but may never start it: use letters, digits, - and _")
 	}
 	if !e.isNative() {
@@ -144,13 +144,13 @@ func putCodexVariables(e *Entry, names []string) {
 // references. The script names the variables, so no secret reaches the file.
 func wrapInShell(s *Server) {
 	var script []string
-	if referencePattern.MatchString(s.Dir) {
+	if referencePattern().MatchString(s.Dir) {
 		script = append(script, "cd", "--", shellWord(s.Dir), "&&")
 		s.Dir = ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
 		value := s.Env[key]
-		if referencePattern.MatchString(value) && shellName.MatchString(key) {
+		if referencePattern().MatchString(value) && shellName().MatchString(key) {
 			script = append(script, key+"="+shellWord(value))
 			delete(s.Env, key)
 		}
@@ -168,7 +168,7 @@ func wrapInShell(s *Server) {
 func shellWord(text string) string {
 	var word strings.Builder
 	written := 0
-	for _, span := range referencePattern.FindAllStringIndex(text, -1) {
+	for _, span := range referencePattern().FindAllStringIndex(text, -1) {
 		start, end := span[0], span[1]
 		word.WriteString(shell.Quote(text[written:start]))
 		word.WriteString(shellExpansion(parseReference(text[start:end])))
@@ -185,7 +185,7 @@ var doubleQuoteEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`
 // default applies only to a variable that is not set, as in [Server.Expand]. A
 // name that no shell variable can have stays as literal text.
 func shellExpansion(ref reference) string {
-	if !shellName.MatchString(ref.name) {
+	if !shellName().MatchString(ref.name) {
 		return shell.Quote(ref.text)
 	}
 	return `"${` + ref.name + `-` + doubleQuoteEscaper.Replace(ref.fallback) + `}"`
@@ -196,7 +196,7 @@ func shellExpansion(ref reference) string {
 // variable that holds a bearer token.
 func encodeCodexRemote(e *Entry) {
 	s := &e.Server
-	if referencePattern.MatchString(s.URL) && !e.isNative() {
+	if referencePattern().MatchString(s.URL) && !e.isNative() {
 		e.Omit("Codex cannot expand a reference in a URL")
 	}
 	if len(s.Env) > 0 {
@@ -211,7 +211,7 @@ func encodeCodexRemote(e *Entry) {
 			put(e, "bearer_token_env_var", soleReference(token))
 		case soleReference(value) != "":
 			forwarded[header] = soleReference(value)
-		case referencePattern.MatchString(value) && !e.isNative():
+		case referencePattern().MatchString(value) && !e.isNative():
 			e.Lose("Codex cannot build the header " + header + " from a reference and other text")
 		default:
 			literal[header] = value

@@ -2,9 +2,9 @@ package mcpcfg
 
 import (
 	"path/filepath"
-	"regexp"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // Cursor is the format of .cursor/mcp.json.
@@ -99,7 +99,7 @@ func encodeEditor(e *Entry) {
 			if ref.isInput && !e.isNative() {
 				e.Lose("declare " + ref.text + ` under "inputs"`)
 			}
-			if ref.isInput || editorVariable.MatchString(ref.name) {
+			if ref.isInput || editorVariable().MatchString(ref.name) {
 				return ref.text
 			}
 			e.reportLostDefault(ref)
@@ -110,4 +110,4 @@ func encodeEditor(e *Entry) {
 
 // editorVariable matches the names that an editor fills in itself, and not from
 // the environment.
-var editorVariable = regexp.MustCompile(`^(workspace(Folder|Root)\w*|pathSeparator|execPath|cwd)$`)
+var editorVariable = lazy.Regexp(`^(workspace(Folder|Root)\w*|pathSeparator|execPath|cwd)$`)

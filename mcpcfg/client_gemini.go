@@ -3,13 +3,13 @@ package mcpcfg
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // bareVariable matches $NAME without braces, which Gemini CLI expands too.
-var bareVariable = regexp.MustCompile(`\$([A-Za-z_]\w*)`)
+var bareVariable = lazy.Regexp(`\$([A-Za-z_]\w*)`)
 
 // Gemini is the format of Gemini CLI's settings.json.
 func Gemini() Client {
@@ -30,7 +30,7 @@ func Gemini() Client {
 // decodeGemini rewrites $NAME as ${NAME}, and reads the tool lists.
 func decodeGemini(s *Server) {
 	*s = s.Rewrite(func(text string) string {
-		return bareVariable.ReplaceAllString(text, referenceTemplate)
+		return bareVariable().ReplaceAllString(text, referenceTemplate)
 	})
 	s.AllowedTools = s.takeList("includeTools")
 	s.DeniedTools = s.takeList("excludeTools")
@@ -41,7 +41,7 @@ func decodeGemini(s *Server) {
 func encodeGemini(e *Entry) {
 	e.requireTransport(Stdio, HTTP, SSE)
 	e.Server.eachText(func(text string) {
-		if bareVariable.MatchString(text) {
+		if bareVariable().MatchString(text) {
 			e.Lose("Gemini CLI expands $NAME, which was plain text here")
 		}
 	})

@@ -3,20 +3,20 @@ package mcpcfg
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
 var (
 	// openCodeVariable matches {env:NAME}, which is how opencode writes ${NAME}.
-	openCodeVariable = regexp.MustCompile(`\{env:(\w+)\}`)
+	openCodeVariable = lazy.Regexp(`\{env:(\w+)\}`)
 	// openCodeFile matches {file:path}, which only opencode fills in.
-	openCodeFile = regexp.MustCompile(`\{file:[^}]+\}`)
+	openCodeFile = lazy.Regexp(`\{file:[^}]+\}`)
 )
 
 // OpenCode is the format of opencode.json.
@@ -29,7 +29,7 @@ func OpenCode() Client {
 		UserFiles:    openCodeUserFiles,
 		Decode: func(s *Server) {
 			*s = s.Rewrite(func(text string) string {
-				return openCodeVariable.ReplaceAllString(text, referenceTemplate)
+				return openCodeVariable().ReplaceAllString(text, referenceTemplate)
 			})
 		},
 		Encode: encodeOpenCode,
@@ -70,7 +70,7 @@ func expandOpenCodeFiles(s Server, home string) (expanded Server, unread []strin
 		}
 		return strings.TrimSpace(string(text))
 	}
-	expanded = s.Rewrite(func(text string) string { return openCodeFile.ReplaceAllStringFunc(text, read) })
+	expanded = s.Rewrite(func(text string) string { return openCodeFile().ReplaceAllStringFunc(text, read) })
 	return expanded, unread
 }
 

@@ -1,13 +1,13 @@
 package mcpcfg
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // opencode keeps tool filters at the top level of its file, and not in a
@@ -16,11 +16,11 @@ import (
 
 // notInOpenCodeName matches the characters of a server's name that opencode
 // replaces with an underscore.
-var notInOpenCodeName = regexp.MustCompile(`[^\w-]`)
+var notInOpenCodeName = lazy.Regexp(`[^\w-]`)
 
 // openCodePrefix returns what the names of a server's switches begin with.
 func openCodePrefix(server string) string {
-	return notInOpenCodeName.ReplaceAllString(server, "_") + "_"
+	return notInOpenCodeName().ReplaceAllString(server, "_") + "_"
 }
 
 func isGlob(tool string) bool { return strings.ContainsAny(tool, "*?") }
@@ -81,13 +81,13 @@ func writeOpenCodeTools(doc document, root gjson.Result, s Server) error {
 }
 
 // notInOpenCodeGlob is notInOpenCodeName for a tool, which may hold wildcards.
-var notInOpenCodeGlob = regexp.MustCompile(`[^\w*?-]`)
+var notInOpenCodeGlob = lazy.Regexp(`[^\w*?-]`)
 
 // spellOpenCodeTools returns tools as opencode spells them. Nil stays nil.
 func spellOpenCodeTools(tools []string) []string {
 	spelled := slices.Clone(tools)
 	for i, tool := range spelled {
-		spelled[i] = notInOpenCodeGlob.ReplaceAllString(tool, "_")
+		spelled[i] = notInOpenCodeGlob().ReplaceAllString(tool, "_")
 	}
 	return spelled
 }

@@ -5,19 +5,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 var (
 	// pluginReference matches ${NAME}, and has the name as its group.
-	pluginReference = regexp.MustCompile(`\$\{([^${}]+)\}`)
+	pluginReference = lazy.Regexp(`\$\{([^${}]+)\}`)
 	// notInFolderName matches what Claude Code turns into "-" to name a data folder.
-	notInFolderName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+	notInFolderName = lazy.Regexp(`[^A-Za-z0-9_-]`)
 )
 
 // optionPrefix begins a reference to one of a plugin's options.
@@ -46,7 +46,7 @@ func (d *discovery) valuesFor(p plugin, userSettings gjson.Result) pluginValues 
 		id: p.id,
 		paths: map[string]string{
 			"CLAUDE_PLUGIN_ROOT": p.root,
-			"CLAUDE_PLUGIN_DATA": filepath.Join(d.pluginsDir(), "data", notInFolderName.ReplaceAllString(p.id, "-")),
+			"CLAUDE_PLUGIN_DATA": filepath.Join(d.pluginsDir(), "data", notInFolderName().ReplaceAllString(p.id, "-")),
 			"CLAUDE_PROJECT_DIR": cmp.Or(d.worktree, d.mainCheckout),
 		},
 		declared:    p.manifest.Get("userConfig"),
@@ -83,10 +83,10 @@ func (v pluginValues) fillIn(s Server) (Server, error) {
 		firstErr = cmp.Or(firstErr, err)
 		return value
 	}
-	s = s.Rewrite(func(text string) string { return pluginReference.ReplaceAllStringFunc(text, replace) })
+	s = s.Rewrite(func(text string) string { return pluginReference().ReplaceAllStringFunc(text, replace) })
 	for key, raw := range s.Extra {
 		// The reference stands inside a JSON string, so its value is escaped.
-		s.Extra[key] = json.RawMessage(pluginReference.ReplaceAllStringFunc(string(raw), func(reference string) string {
+		s.Extra[key] = json.RawMessage(pluginReference().ReplaceAllStringFunc(string(raw), func(reference string) string {
 			value := replace(reference)
 			if value == reference {
 				return reference
@@ -117,7 +117,7 @@ func (v pluginValues) checkSecretsStayHidden(s Server) error {
 // lookUp returns the value of a reference, or the reference itself if it is not
 // one of a plugin's.
 func (v pluginValues) lookUp(reference string) (string, error) {
-	name := pluginReference.FindStringSubmatch(reference)[1]
+	name := pluginReference().FindStringSubmatch(reference)[1]
 	if key, isOption := strings.CutPrefix(name, optionPrefix); isOption {
 		return v.option(key)
 	}

@@ -67,7 +67,7 @@ func (e *Entry) dropForeignSettings() {
 		e.Lose(fmt.Sprintf("%s has no globs in a tool filter, so it will offer the tools %s", title, glob))
 	}
 	e.Server.eachText(func(text string) {
-		if openCodeFile.MatchString(text) {
+		if openCodeFile().MatchString(text) {
 			e.Lose(title + " does not expand {file:...}")
 		}
 	})

@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -123,7 +123,7 @@ func containsAll(values, subset map[string]string) bool {
 
 // trailingComma matches a comma before a closing bracket, with only space and
 // line comments between them.
-var trailingComma = regexp.MustCompile(`,\s*(//.*\s*)*[}\]]`)
+var trailingComma = lazy.Regexp(`,\s*(//.*\s*)*[}\]]`)
 
 // neededFix says what a person must change before the client will read a file
 // that this package accepts, worded to follow "until". It is "" if nothing. An
@@ -136,7 +136,7 @@ func (c Client) neededFix(file File, text []byte) string {
 		return ""
 	case c.Name == ClaudeCode().Name || c.Name == ClaudeDesktop().Name:
 		return "its comments and trailing commas are gone"
-	case c.Name == Gemini().Name && trailingComma.Match(text):
+	case c.Name == Gemini().Name && trailingComma().Match(text):
 		return "its trailing commas are gone"
 	}
 	return ""

@@ -2,9 +2,10 @@ package mcpcfg
 
 import (
 	"encoding/json"
-	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // mask is what is printed in place of a secret.
@@ -13,15 +14,15 @@ const mask = "***"
 var (
 	// secretName matches the name of a variable, header or flag whose value is
 	// likely to be a secret.
-	secretName = regexp.MustCompile(`(?i)key|token|secret|pass|pwd|auth|credential|bearer|cookie|dsn|header|\bpat\b|_pat\b|^-[pkt]$`)
+	secretName = lazy.Regexp(`(?i)key|token|secret|pass|pwd|auth|credential|bearer|cookie|dsn|header|\bpat\b|_pat\b|^-[pkt]$`)
 
 	// plainValue matches a setting that could hardly be a secret: a word, a
 	// number, a path or a URL.
-	plainValue = regexp.MustCompile(`^([a-z ,._/-]{0,20}|[A-Z]{1,8}|True|False|[\d.:]{1,21}|[/~.].*|\w+://\S*)$`)
+	plainValue = lazy.Regexp(`^([a-z ,._/-]{0,20}|[A-Z]{1,8}|True|False|[\d.:]{1,21}|[/~.].*|\w+://\S*)$`)
 
 	// gluedPassword matches a password that follows -p with no space, as mysql
 	// takes it. It does not match a flag such as -port, or a port such as -p8080.
-	gluedPassword = regexp.MustCompile(`^-p[a-z]*[A-Z\d][\d.:]*[^\d.:]|^-p[a-z]+[A-Z\d]|^-p[A-Z]`)
+	gluedPassword = lazy.Regexp(`^-p[a-z]*[A-Z\d][\d.:]*[^\d.:]|^-p[a-z]+[A-Z\d]|^-p[A-Z]`)
 )
 
 // Masked returns a copy that is safe to print. Environment and header values,
@@ -62,7 +63,7 @@ func maskSecretArg(previous, arg string) (hidden string, isSecret bool) {
 	// --token=VALUE, or -e NAME=VALUE as docker takes it
 	name, value, assigns := strings.Cut(arg, "=")
 	setsSecretFlag := isSecretFlag(name) && !strings.Contains(name, " ")
-	setsSecretVariable := (previous == "-e" || previous == "--env") && !plainValue.MatchString(value)
+	setsSecretVariable := (previous == "-e" || previous == "--env") && !plainValue().MatchString(value)
 	if assigns && (setsSecretFlag || setsSecretVariable) {
 		return maskText(name) + "=" + maskValue(value), true
 	}
@@ -73,7 +74,7 @@ func maskSecretArg(previous, arg string) (hidden string, isSecret bool) {
 		return maskText(user) + ":" + maskValue(password), true
 	}
 	// -pPASSWORD
-	if gluedPassword.MatchString(arg) {
+	if gluedPassword().MatchString(arg) {
 		return "-p" + mask, true
 	}
 	return "", false
@@ -100,7 +101,7 @@ func (s Server) HasLiteralSecret() bool {
 // isLiteralSecret reports whether a variable or a header seems to hold a secret
 // itself.
 func isLiteralSecret(name, value string) bool {
-	suspicious := secretName.MatchString(name) || !plainValue.MatchString(literalPart(value))
+	suspicious := secretName().MatchString(name) || !plainValue().MatchString(literalPart(value))
 	if suspicious && maskValue(value) != value {
 		return true
 	}
@@ -114,7 +115,7 @@ func isSecretFlag(arg string) bool {
 		return true
 	}
 	isBareFlag := strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=")
-	return isBareFlag && secretName.MatchString(arg)
+	return isBareFlag && secretName().MatchString(arg)
 }
 
 // maskValue hides text, unless it is only references, with or without "Bearer "

@@ -1,38 +1,39 @@
 package mcpcfg
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 var (
 	// urlPattern matches a URL. Its groups are the scheme, the login with its @,
 	// the host, the path, and the rest from the first ?, # or ; on.
-	urlPattern = regexp.MustCompile(`([A-Za-z][\w+.:-]*://)(\S*@)?([^/?#;\s]*)([^?#;\s]*)(\S*)`)
+	urlPattern = lazy.Regexp(`([A-Za-z][\w+.:-]*://)(\S*@)?([^/?#;\s]*)([^?#;\s]*)(\S*)`)
 
 	// plainPathSegment matches the parts of a URL's path that are known not to be
 	// secret. Some services put the key in the path, so all others are hidden.
-	plainPathSegment = regexp.MustCompile(`^(mcp|sse|api|http|stream|messages|v\d+|)$`)
+	plainPathSegment = lazy.Regexp(`^(mcp|sse|api|http|stream|messages|v\d+|)$`)
 
 	// delimitedAssignment matches "name": "value" and name=value; whose values
 	// may hold spaces. Each form has four groups: the name, the separator, the
 	// value and the closing delimiter.
-	delimitedAssignment = regexp.MustCompile(`([\w.-]+)("\s*:\s*")((?:[^"\\]|\\.)+)(")|([\w.-]+)(\s*=\s*)([^;=]+)(;)`)
+	delimitedAssignment = lazy.Regexp(`([\w.-]+)("\s*:\s*")((?:[^"\\]|\\.)+)(")|([\w.-]+)(\s*=\s*)([^;=]+)(;)`)
 
 	// assignment matches name=value, name: value or "name": "value". Its groups
 	// are the name, the separator and the value.
-	assignment = regexp.MustCompile(`([\w.-]+)("?\s*[=:]\s*"?)((?:Bearer |Basic )?[^\s";]+)`)
+	assignment = lazy.Regexp(`([\w.-]+)("?\s*[=:]\s*"?)((?:Bearer |Basic )?[^\s";]+)`)
 
 	// knownToken matches the tokens of well-known services by their prefixes, a
 	// JSON web token, and the credentials of an Authorization header.
-	knownToken = regexp.MustCompile(`\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|sbp|ctx7sk|figd|ntn|hf|tvly)[-_][\w-]+|\bAKIA\w+|\beyJ[\w.-]+|(?i:bearer|basic) \S+`)
+	knownToken = lazy.Regexp(`\b(?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|sbp|ctx7sk|figd|ntn|hf|tvly)[-_][\w-]+|\bAKIA\w+|\beyJ[\w.-]+|(?i:bearer|basic) \S+`)
 
 	// schemelessLogin matches user:password@host and user/password@host:port.
 	// Each form has two groups: what comes before the password, and what after.
-	schemelessLogin = regexp.MustCompile(`^([\w.-]+:)[^/\s]\S*(@\S+)$|^([\w.-]+/)[^/\s]+(@[\w.-]+[:/]\S+)$`)
+	schemelessLogin = lazy.Regexp(`^([\w.-]+:)[^/\s]\S*(@\S+)$|^([\w.-]+/)[^/\s]+(@[\w.-]+[:/]\S+)$`)
 
 	// longWord matches a run of characters that is long enough to be a key.
-	longWord = regexp.MustCompile(`[\w+=-]{20,}`)
+	longWord = lazy.Regexp(`[\w+=-]{20,}`)
 )
 
 // maskText hides whatever looks like a secret in free text, such as a command or
@@ -40,10 +41,10 @@ var (
 // before it have left.
 func maskText(text string) string {
 	text = replaceReferences(text, maskDefault)
-	text = urlPattern.ReplaceAllStringFunc(text, maskURL)
-	text = delimitedAssignment.ReplaceAllStringFunc(text, maskDelimitedAssignment)
+	text = urlPattern().ReplaceAllStringFunc(text, maskURL)
+	text = delimitedAssignment().ReplaceAllStringFunc(text, maskDelimitedAssignment)
 	text = maskAssignments(text)
-	text = knownToken.ReplaceAllStringFunc(text, maskValue)
+	text = knownToken().ReplaceAllStringFunc(text, maskValue)
 	return maskWords(text)
 }
 
@@ -57,7 +58,7 @@ func maskDefault(ref reference) string {
 
 // maskURL hides the login, the path and the query of a match of urlPattern.
 func maskURL(url string) string {
-	groups := urlPattern.FindStringSubmatch(url)
+	groups := urlPattern().FindStringSubmatch(url)
 	scheme := groups[1]
 	login := groups[2]
 	host := groups[3]
@@ -78,7 +79,7 @@ func maskURL(url string) string {
 func maskPath(path string) string {
 	segments := strings.Split(path, "/")
 	for i, segment := range segments {
-		if !plainPathSegment.MatchString(segment) {
+		if !plainPathSegment().MatchString(segment) {
 			segments[i] = maskValue(segment)
 		}
 	}
@@ -107,7 +108,7 @@ func maskQuery(query string) string {
 // its name suggests a secret.
 func maskDelimitedAssignment(match string) string {
 	const groupsPerForm = 4
-	groups := delimitedAssignment.FindStringSubmatch(match)[1:]
+	groups := delimitedAssignment().FindStringSubmatch(match)[1:]
 	if groups[0] == "" { // The second form is the one that matched.
 		groups = groups[groupsPerForm:]
 	}
@@ -115,7 +116,7 @@ func maskDelimitedAssignment(match string) string {
 	separator := groups[1]
 	value := groups[2]
 	closing := groups[3]
-	if !secretName.MatchString(name) {
+	if !secretName().MatchString(name) {
 		return match
 	}
 	return name + separator + maskValue(value) + closing
@@ -124,14 +125,14 @@ func maskDelimitedAssignment(match string) string {
 // maskAssignments hides each value whose name suggests a secret. It looks inside
 // the other values too, to catch the likes of --opt=token=VALUE.
 func maskAssignments(text string) string {
-	return assignment.ReplaceAllStringFunc(text, func(match string) string {
-		groups := assignment.FindStringSubmatch(match)
+	return assignment().ReplaceAllStringFunc(text, func(match string) string {
+		groups := assignment().FindStringSubmatch(match)
 		name := groups[1]
 		separator := groups[2]
 		value := groups[3]
 		// ${TOKEN:-***} reads as an assignment too, but is hidden already.
 		isMaskedDefault := strings.HasPrefix(value, "-"+mask)
-		if secretName.MatchString(name) && !isMaskedDefault {
+		if secretName().MatchString(name) && !isMaskedDefault {
 			return name + separator + maskValue(value)
 		}
 		return name + separator + maskAssignments(value)
@@ -154,8 +155,8 @@ func maskWords(text string) string {
 		if isURL || nothingToHide {
 			continue
 		}
-		word = schemelessLogin.ReplaceAllString(word, loginWithoutPassword)
-		words[i] = longWord.ReplaceAllStringFunc(word, maskRandom)
+		word = schemelessLogin().ReplaceAllString(word, loginWithoutPassword)
+		words[i] = longWord().ReplaceAllStringFunc(word, maskRandom)
 	}
 	return strings.Join(words, " ")
 }

@@ -1,14 +1,15 @@
 package mcpcfg
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // referencePattern matches a [reference]. Its groups are an editor's prefix, the
 // name, and the default with its ":-".
-var referencePattern = regexp.MustCompile(`\$\{(env:|input:)?([A-Za-z_][\w.-]*?)(:-[^}]*)?\}`)
+var referencePattern = lazy.Regexp(`\$\{(env:|input:)?([A-Za-z_][\w.-]*?)(:-[^}]*)?\}`)
 
 // referenceTemplate is the regexp replacement that writes a match as ${NAME},
 // where the name is the pattern's first group.
@@ -29,7 +30,7 @@ const workspaceFolder = "workspaceFolder"
 
 // parseReference takes apart a match of referencePattern.
 func parseReference(match string) reference {
-	groups := referencePattern.FindStringSubmatch(match)
+	groups := referencePattern().FindStringSubmatch(match)
 	fallback, hasDefault := strings.CutPrefix(groups[3], ":-")
 	return reference{
 		text:       match,
@@ -42,7 +43,7 @@ func parseReference(match string) reference {
 
 // replaceReferences puts what replace returns in the place of each reference.
 func replaceReferences(text string, replace func(reference) string) string {
-	return referencePattern.ReplaceAllStringFunc(text, func(match string) string {
+	return referencePattern().ReplaceAllStringFunc(text, func(match string) string {
 		return replace(parseReference(match))
 	})
 }
@@ -58,7 +59,7 @@ func shellStyle(ref reference) string {
 
 // soleReference returns NAME if text is exactly ${NAME}, and otherwise "".
 func soleReference(text string) string {
-	match := referencePattern.FindString(text)
+	match := referencePattern().FindString(text)
 	if match == "" {
 		return ""
 	}
@@ -100,7 +101,7 @@ func (s Server) Expand(lookup func(name string) (string, bool)) (expanded Server
 // referencedNames lists the names that the server refers to, sorted.
 func (s Server) referencedNames() (names []string) {
 	s.eachText(func(text string) {
-		for _, match := range referencePattern.FindAllString(text, -1) {
+		for _, match := range referencePattern().FindAllString(text, -1) {
 			names = append(names, parseReference(match).name)
 		}
 	})

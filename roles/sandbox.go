@@ -1,8 +1,9 @@
 package roles
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // Sandbox keeps an agent's shell commands to its worktree, by the client's own
@@ -15,7 +16,7 @@ type Sandbox struct {
 	Hosts []string `json:"hosts,omitempty"`
 }
 
-var hostPattern = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?$`)
+var hostPattern = lazy.Regexp(`^(\*\.)?[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?$`)
 
 // checkSandbox reports what a client would misread, or skip without a word.
 func (v *validator) checkSandbox(where string, sandbox Sandbox) {
@@ -26,7 +27,7 @@ func (v *validator) checkSandbox(where string, sandbox Sandbox) {
 		}
 	}
 	for _, host := range sandbox.Hosts {
-		if !hostPattern.MatchString(host) {
+		if !hostPattern().MatchString(host) {
 			v.reportf(`%s.hosts: %q is not a host name, such as "example.com" or "*.example.com"`, where, host)
 		}
 	}

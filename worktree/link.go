@@ -51,7 +51,7 @@ func (w Worktree) checkNotAnothers() error {
 func (w Worktree) checkHead() error {
 	path := filepath.Join(w.gitDir, "HEAD")
 	head := layout.ReadLine(path)
-	if strings.HasPrefix(head, "ref:") || objectName.MatchString(head) || !w.isRegistered() {
+	if strings.HasPrefix(head, "ref:") || objectName().MatchString(head) || !w.isRegistered() {
 		return nil
 	}
 	return fault.Hint(fault.Errorf(ErrDamaged, "the HEAD of %s is damaged: %s names no branch or commit", w.Path, path),

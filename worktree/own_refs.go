@@ -3,13 +3,13 @@ package worktree
 import (
 	"context"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -103,13 +103,13 @@ func pausedBranch(gitDir string) string {
 		}
 	}
 	start := layout.ReadLine(filepath.Join(gitDir, "BISECT_START"))
-	if objectName.MatchString(start) {
+	if objectName().MatchString(start) {
 		return "" // The bisect began with a detached HEAD.
 	}
 	return start
 }
 
-var objectName = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var objectName = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // checkNotHeldByRebase refuses a branch that a paused `git rebase --update-refs`
 // is going to move. Git lets nothing else touch it until then.

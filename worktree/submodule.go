@@ -7,12 +7,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/worktree/warning"
 )
@@ -157,7 +157,7 @@ func unpushedCommits(ctx context.Context, run git.Runner) ([]string, error) {
 	onlyHere := strings.Fields(untagged)
 	for line := range strings.Lines(reflog) {
 		commit, entry, _ := strings.Cut(line, " ")
-		if madeCommit(entry) || rewroteCommit.MatchString(entry) {
+		if madeCommit(entry) || rewroteCommit().MatchString(entry) {
 			onlyHere = append(onlyHere, commit)
 		}
 	}
@@ -171,7 +171,7 @@ func unpushedCommits(ctx context.Context, run git.Runner) ([]string, error) {
 }
 
 // rewroteCommit matches the reflog entry of a commit that a rebase or a merge made.
-var rewroteCommit = regexp.MustCompile(`^[^:]*\((pick|reword|edit|squash|fixup|continue)\): |: Merge made by`)
+var rewroteCommit = lazy.Regexp(`^[^:]*\((pick|reword|edit|squash|fixup|continue)\): |: Merge made by`)
 
 // worktreesOutside lists the worktrees of a submodule that lie outside the checkout
 // at top. They would stop working if its repository went.

@@ -1,8 +1,9 @@
 package tty
 
 import (
-	"regexp"
 	"unicode/utf8"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // Input follows what a terminal sends to its program.
@@ -13,7 +14,7 @@ type Input struct {
 
 // report matches what a terminal sends by itself: its answers to the program's
 // queries, and news of the focus and the mouse.
-var report = regexp.MustCompile(`^(\[[?>=]|\[<|\[[\d;]*[IORnt]$|[\]P_\\].|\\$)`)
+var report = lazy.Regexp(`^(\[[?>=]|\[<|\[[\d;]*[IORnt]$|[\]P_\\].|\\$)`)
 
 // The keys that edit a line.
 const (
@@ -30,7 +31,7 @@ func (in *Input) Read(data []byte) (pressed bool) {
 		if isPlain {
 			in.edit(b)
 		}
-		if isPlain || sequence != "" && !report.MatchString(sequence) {
+		if isPlain || sequence != "" && !report().MatchString(sequence) {
 			pressed = true
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/coppice/coppice/internal/door"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/tty"
 	"github.com/coppice/coppice/server/tickets"
@@ -186,7 +186,7 @@ func (a *attempt) persist(ctx context.Context, try func() error) error {
 	for wait := time.Second; ; wait = min(2*wait, longestPause, a.job.Heartbeat) {
 		err := try()
 		failure, isGits := errors.AsType[*worktree.GitError](err)
-		if !isGits || refusal.MatchString(failure.Stderr) {
+		if !isGits || refusal().MatchString(failure.Stderr) {
 			a.setProblem(nil)
 			return err
 		}
@@ -198,7 +198,7 @@ func (a *attempt) persist(ctx context.Context, try func() error) error {
 }
 
 // refusal is a remote that was reached, and would say no again.
-var refusal = regexp.MustCompile(`\[remote rejected\]|exceeds|unpack failed`)
+var refusal = lazy.Regexp(`\[remote rejected\]|exceeds|unpack failed`)
 
 // describe is short and has no secrets, since it goes through Temporal.
 func (a *attempt) describe(err error) string {

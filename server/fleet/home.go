@@ -192,7 +192,7 @@ func (h *home) sweep(ctx context.Context) error {
 	ids := slices.Collect(maps.Keys(h.withRefs))
 	h.mu.Unlock()
 
-	finished := slices.DeleteFunc(ids, func(id string) bool { return !plainID.MatchString(id) || !h.isFinished(ctx, id) })
+	finished := slices.DeleteFunc(ids, func(id string) bool { return !plainID().MatchString(id) || !h.isFinished(ctx, id) })
 	var deletions []string
 	for _, id := range finished {
 		deletions = append(deletions, byTicket[id]...)

@@ -1,25 +1,25 @@
 package fleet
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/server/tickets"
 )
 
 var (
-	secretName  = regexp.MustCompile(`(?i)key|token|secret|passw|credential|auth`)
-	urlPassword = regexp.MustCompile(`://[^/:@]*:([^/@]+)@`)
+	secretName  = lazy.Regexp(`(?i)key|token|secret|passw|credential|auth`)
+	urlPassword = lazy.Regexp(`://[^/:@]*:([^/@]+)@`)
 	// temporalSecret names the variables by which Temporal's tools prove who they are.
-	temporalSecret = regexp.MustCompile(`^TEMPORAL_(API_KEY|TLS_CLIENT_KEY_|CODEC_AUTH|GRPC_META_)`)
+	temporalSecret = lazy.Regexp(`^TEMPORAL_(API_KEY|TLS_CLIENT_KEY_|CODEC_AUTH|GRPC_META_)`)
 )
 
 // AgentEnv returns env without Temporal's credentials. Open the project with it, so that
 // agents and hooks do not get those. A nil env means the process's.
 func AgentEnv(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(environ.Or(env)), temporalSecret.MatchString)
+	return slices.DeleteFunc(slices.Clone(environ.Or(env)), temporalSecret().MatchString)
 }
 
 // secretsOf masks the values of the variables whose names suggest a secret, and the
@@ -30,10 +30,10 @@ func secretsOf(env []string) *strings.Replacer {
 	var pairs []string
 	for _, entry := range slices.Concat(environ.Or(env), environ.Or(nil)) {
 		name, value, _ := strings.Cut(entry, "=")
-		if secretName.MatchString(name) && len(value) >= shortestSecret {
+		if secretName().MatchString(name) && len(value) >= shortestSecret {
 			pairs = append(pairs, value, "***")
 		}
-		if password := urlPassword.FindStringSubmatch(value); password != nil {
+		if password := urlPassword().FindStringSubmatch(value); password != nil {
 			pairs = append(pairs, ":"+password[1]+"@", ":***@")
 		}
 	}

@@ -1,13 +1,13 @@
 package fleet
 
 import (
-	"regexp"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/server/tickets"
 )
 
@@ -28,11 +28,11 @@ type loanJob struct {
 	SnapshotEvery time.Duration `json:"snapshot_every"`
 }
 
-var plainID = regexp.MustCompile(`^[\w-]{1,100}$`)
+var plainID = lazy.Regexp(`^[\w-]{1,100}$`)
 
 // isValid keeps what anyone with Temporal's port can send from becoming git's syntax.
 func (j loanJob) isValid() bool {
-	return plainID.MatchString(j.Board) && plainID.MatchString(j.Ticket) && plainID.MatchString(j.Loan) && j.Heartbeat > 0 && j.SnapshotEvery > 0
+	return plainID().MatchString(j.Board) && plainID().MatchString(j.Ticket) && plainID().MatchString(j.Loan) && j.Heartbeat > 0 && j.SnapshotEvery > 0
 }
 
 // beatPause is the time between two heartbeats.

@@ -2,11 +2,11 @@ package sessions
 
 import (
 	"context"
-	"regexp"
 
 	"github.com/coppice/coppice/internal/agents"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/keeper"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // ErrNoTerminal is a session that cannot be attached to or typed into.
@@ -60,8 +60,8 @@ func (m *Manager) AttachCommand(ctx context.Context, id string) ([]string, error
 
 // These tell the known clients' screens, for an agent that has no keeper.
 var (
-	showsDialog = regexp.MustCompile(`(?im)^[\s│]*[❯›●] *\d\. |esc to cancel|enter to (confirm|continue|select)|allow once`)
-	showsClient = regexp.MustCompile(`(?m)^[❯›]|Type your message|Ask anything|ctrl\+p commands`)
+	showsDialog = lazy.Regexp(`(?im)^[\s│]*[❯›●] *\d\. |esc to cancel|enter to (confirm|continue|select)|allow once`)
+	showsClient = lazy.Regexp(`(?m)^[❯›]|Type your message|Ask anything|ctrl\+p commands`)
 )
 
 // screenLines is how many of a capture's last lines are taken to be on the screen.
@@ -96,10 +96,10 @@ func showsPrompt(ctx context.Context, screen Screen, record agents.Record) (bool
 		return false, err
 	}
 	shown = lastLines(shown, screenLines)
-	if showsDialog.MatchString(shown) {
+	if showsDialog().MatchString(shown) {
 		return false, fault.Errorf(ErrUndeliverable, "session %s shows a dialog, which the text would answer", record.ID)
 	}
-	return showsClient.MatchString(shown), nil
+	return showsClient().MatchString(shown), nil
 }
 
 // asWords keeps a client from taking text for a command, or its end for a continuation.

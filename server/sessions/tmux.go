@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/pause"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/shell"
@@ -37,8 +37,8 @@ type Tmux struct {
 }
 
 var (
-	unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	unsafeInName = lazy.Regexp(`[^\pL\pN_-]+`)
+	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 )
 
 const (
@@ -53,7 +53,7 @@ const (
 
 // plainName keeps text from being read as a target, a format or a separator.
 func plainName(text string) string {
-	name := []rune(strings.Trim(unsafeInName.ReplaceAllString(text, "-"), "-"))
+	name := []rune(strings.Trim(unsafeInName().ReplaceAllString(text, "-"), "-"))
 	name = name[:min(len(name), longestName)]
 	return cmp.Or(string(name), "coppice")
 }
@@ -101,7 +101,7 @@ func script(spec Spec, program, tmux, path string) []byte {
 	env := environ.Env(spec.Env).Without("TERM", "TMUX", "TMUX_PANE", "SHELLOPTS", "BASHOPTS", "UID", "EUID", "PPID")
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if variableName.MatchString(name) {
+		if variableName().MatchString(name) {
 			fmt.Fprintf(&b, "export %s=%s\n", name, shell.Quote(value))
 		}
 	}

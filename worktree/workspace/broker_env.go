@@ -33,7 +33,7 @@ func (b *launchBuilder) usableSettingsEnv(fromSettings map[string]string) map[st
 	usable := maps.Clone(fromSettings)
 	maps.DeleteFunc(usable, func(name, value string) bool {
 		_, isLaunchs := b.launch.Env[name]
-		return isLaunchs || environ.IsIdentity(name) || !variableName.MatchString(name) || strings.ContainsRune(value, 0)
+		return isLaunchs || environ.IsIdentity(name) || !variableName().MatchString(name) || strings.ContainsRune(value, 0)
 	})
 	return usable
 }

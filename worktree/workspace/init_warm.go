@@ -16,6 +16,7 @@ import (
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/glob"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -112,10 +113,10 @@ func followNodeScripts(files projectFiles) (more []string, known bool) {
 
 // The lines of a requirements file that make pip read more.
 var (
-	pipComment   = regexp.MustCompile(`(^|\s)#.*`)
-	pipReference = regexp.MustCompile(`^(?:--requirement|--constraint|-r|-c)[\s=]*["']?(.+?)["']?$`)
+	pipComment   = lazy.Regexp(`(^|\s)#.*`)
+	pipReference = lazy.Regexp(`^(?:--requirement|--constraint|-r|-c)[\s=]*["']?(.+?)["']?$`)
 	// A project or a folder of wheels on this disk is named by a path, and not by a URL.
-	pipLocal = regexp.MustCompile(`\bfile:|^[./]|@\s*[./]|^(-e|--editable|-f|--find-links)[^:]*$|^[^\s:]*/[^:]*$|^[^:]*\.(whl|zip|tar\.gz)\b`)
+	pipLocal = lazy.Regexp(`\bfile:|^[./]|@\s*[./]|^(-e|--editable|-f|--find-links)[^:]*$|^[^\s:]*/[^:]*$|^[^:]*\.(whl|zip|tar\.gz)\b`)
 )
 
 // followRequirements returns the files that requirements.txt brings in with -r and -c,
@@ -129,9 +130,9 @@ func followRequirements(files projectFiles) (more []string, known bool) {
 		}
 		joined := strings.NewReplacer("\\\r\n", "", "\\\n", "", "\uFEFF", "").Replace(string(content))
 		for line := range strings.Lines(joined) {
-			line = strings.TrimSpace(pipComment.ReplaceAllString(line, ""))
-			reference := pipReference.FindStringSubmatch(line)
-			if reference == nil && pipLocal.MatchString(line) {
+			line = strings.TrimSpace(pipComment().ReplaceAllString(line, ""))
+			reference := pipReference().FindStringSubmatch(line)
+			if reference == nil && pipLocal().MatchString(line) {
 				return nil, false
 			}
 			if reference == nil || strings.HasPrefix(reference[1], "http:") || strings.HasPrefix(reference[1], "https:") {

@@ -2,16 +2,16 @@ package workspace
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/worktree"
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 
 // configVariables lead a client to its files. The role was worked out from the ones
 // that the project's environment leads to, and would not hold for others.
@@ -24,7 +24,7 @@ var configVariables = []string{
 func checkExtraEnv(env map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		switch {
-		case !variableName.MatchString(name) || strings.ContainsRune(env[name], 0):
+		case !variableName().MatchString(name) || strings.ContainsRune(env[name], 0):
 			return fault.Errorf(worktree.ErrInvalid, "%q is not a variable's name, or its value holds a NUL character", name)
 		case environ.IsIdentity(name):
 			return fault.Errorf(worktree.ErrInvalid, "%s tells the agent who it is, so only the launch can set it", name)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/coppice/coppice/internal/environ"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/worktree"
 )
 
@@ -108,14 +108,14 @@ func warmFailure(result hooks.Result) error {
 }
 
 // errorLine matches how installers mark an error, and not a package such as http-errors.
-var errorLine = regexp.MustCompile(`(?i)(^|[\s\[])(\w*error|err!|err_\w+|fatal)([\s:\]]|$)`)
+var errorLine = lazy.Regexp(`(?i)(^|[\s\[])(\w*error|err!|err_\w+|fatal)([\s:\]]|$)`)
 
 // causeIn guesses which line of a failed command's output says why: the first error that
 // is a sentence, else the last line. npm begins with a bare code, and ends with its usage.
 func causeIn(lines []string) int {
 	const wordsInASentence = 5
 	for i, line := range lines {
-		if errorLine.MatchString(line) && len(strings.Fields(line)) >= wordsInASentence {
+		if errorLine().MatchString(line) && len(strings.Fields(line)) >= wordsInASentence {
 			return i
 		}
 	}

@@ -3,10 +3,11 @@ package drivers
 import (
 	"encoding/json"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 const (
@@ -63,9 +64,9 @@ func (w *claudeWatch) Deliver(text string) (bool, error) {
 }
 
 // fileMention is what the client replaces with a file's text, past its own permissions.
-var fileMention = regexp.MustCompile(`(^|\s)@(\S*[/.:~"])`)
+var fileMention = lazy.Regexp(`(^|\s)@(\S*[/.:~"])`)
 
-func withoutMentions(text string) string { return fileMention.ReplaceAllString(text, `$1\@$2`) }
+func withoutMentions(text string) string { return fileMention().ReplaceAllString(text, `$1\@$2`) }
 
 func (w *claudeWatch) isAtRest() bool {
 	fileAgrees := !w.file.exists || w.file.status == "idle"
@@ -85,7 +86,7 @@ func (w *claudeWatch) canType() bool {
 		return w.Console.LastKey().IsZero() && w.turn.stopped
 	}
 	text, found := claudeBox(screen)
-	return found && (text == "" || boxHint.MatchString(text) && w.isUntouched())
+	return found && (text == "" || boxHint().MatchString(text) && w.isUntouched())
 }
 
 func (w *claudeWatch) canUseInbox() bool {
@@ -99,14 +100,14 @@ func (w *claudeWatch) canUseInbox() bool {
 
 var (
 	// boxPattern finds the input box, which lies between two rules.
-	boxPattern = regexp.MustCompile(`(?m)^─{4,}.*\n❯(.*(?:\n[^─\n].*|\n)*?)\n─{4,}`)
+	boxPattern = lazy.Regexp(`(?m)^─{4,}.*\n❯(.*(?:\n[^─\n].*|\n)*?)\n─{4,}`)
 	// boxHint is the suggestion that an untouched box shows.
-	boxHint = regexp.MustCompile(`^Try ".*"$`)
+	boxHint = lazy.Regexp(`^Try ".*"$`)
 )
 
 // claudeBox returns the text in the input box, if the screen shows that.
 func claudeBox(screen string) (text string, found bool) {
-	boxes := boxPattern.FindAllStringSubmatch(screen, -1)
+	boxes := boxPattern().FindAllStringSubmatch(screen, -1)
 	if len(boxes) == 0 {
 		return "", false
 	}
@@ -147,7 +148,7 @@ func (w *claudeWatch) clearReturnedPrompt() {
 	box, _ := claudeBox(w.Console.Screen())
 	lastKey := w.Console.LastKey()
 	cannotBeADraft := w.isUntouched() || strings.HasPrefix(box, "[message ") && lastKey.Before(w.turn.began)
-	isOurs := box != "" && !boxHint.MatchString(box) && cannotBeADraft
+	isOurs := box != "" && !boxHint().MatchString(box) && cannotBeADraft
 	if isOurs {
 		w.Console.Press("\x03") // Only once, as a second Ctrl-C would end the client.
 	}

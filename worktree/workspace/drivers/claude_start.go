@@ -3,7 +3,6 @@ package drivers
 import (
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/coppice/coppice/internal/claudesettings"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/mcpcfg"
 )
 
@@ -77,9 +77,9 @@ func deniesCommand(rule gjson.Result, server mcpcfg.Server) bool {
 }
 
 // loopbackPattern matches the URL patterns that may cover the gateway's address.
-var loopbackPattern = regexp.MustCompile(`^(\*$|(http|\*)://(127\.|localhost|\*($|[:/])))`)
+var loopbackPattern = lazy.Regexp(`^(\*$|(http|\*)://(127\.|localhost|\*($|[:/])))`)
 
 // deniesLoopback reports whether a rule would block a server for being behind the gateway.
 func deniesLoopback(rule gjson.Result) bool {
-	return loopbackPattern.MatchString(rule.Get("serverUrl").Str)
+	return loopbackPattern().MatchString(rule.Get("serverUrl").Str)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/environ"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -172,7 +172,7 @@ func (w *claudeWatch) awaitsFirstPrompt() bool {
 }
 
 // dialogFooter is under each of the dialogs that come before the first hook.
-var dialogFooter = regexp.MustCompile(`(?i)enter to (confirm|continue|select)|esc to (cancel|exit|reject)|❯ *\d\. `)
+var dialogFooter = lazy.Regexp(`(?i)enter to (confirm|continue|select)|esc to (cancel|exit|reject)|❯ *\d\. `)
 
 // doWithoutFile serves before the client has written its file, and if it never does.
 func (w *claudeWatch) doWithoutFile() {
@@ -198,7 +198,7 @@ func (w *claudeWatch) mayBeAtUnseenMenu() bool {
 
 func (w *claudeWatch) lookForFirstDialog() {
 	screen := w.Console.Screen()
-	if !dialogFooter.MatchString(screen) {
+	if !dialogFooter().MatchString(screen) {
 		if w.activity == ActivityWaiting {
 			w.set(ActivityStarting, "")
 		}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/worktree/warning"
 )
 
@@ -143,8 +143,8 @@ func codexHookHash(event string, group, hook gjson.Result) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(bytes.TrimSpace(text.Bytes())))
 }
 
-var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
+var wordBoundary = lazy.Regexp(`([a-z])([A-Z])`)
 
 func snakeCase(name string) string {
-	return strings.ToLower(wordBoundary.ReplaceAllString(name, "${1}_${2}"))
+	return strings.ToLower(wordBoundary().ReplaceAllString(name, "${1}_${2}"))
 }

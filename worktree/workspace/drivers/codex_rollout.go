@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -287,8 +287,10 @@ func codexText(content gjson.Result) string {
 	return strings.Join(texts, "\n")
 }
 
-var codexBookkeeping = regexp.MustCompile(`\A(?:Chunk ID: .*\n)?Wall time: .*\n(?:Process exited with code 0\n|(Process .*\n))?(?:Original token count: .*\n)?(?:Output:\n?)?`)
+var codexBookkeeping = lazy.Regexp(`\A(?:Chunk ID: .*\n)?Wall time: .*\n(?:Process exited with code 0\n|(Process .*\n))?(?:Original token count: .*\n)?(?:Output:\n?)?`)
 
 // withoutBookkeeping drops the lines that Codex puts above a tool's output, but
 // for the one that tells of a command that failed or still runs.
-func withoutBookkeeping(result string) string { return codexBookkeeping.ReplaceAllString(result, "$1") }
+func withoutBookkeeping(result string) string {
+	return codexBookkeeping().ReplaceAllString(result, "$1")
+}

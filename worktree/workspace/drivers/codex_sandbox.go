@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
 	"github.com/coppice/coppice/internal/layout"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/worktree/warning"
 )
@@ -207,14 +207,14 @@ func (d *codexDraft) linkRules() error {
 }
 
 // restrictingDecision marks a rule that does not allow. One with no decision does.
-var restrictingDecision = regexp.MustCompile(`(?m)^[^#\n]*?decision\s*=\s*["'](forbidden|prompt|deny)["']`)
+var restrictingDecision = lazy.Regexp(`(?m)^[^#\n]*?decision\s*=\s*["'](forbidden|prompt|deny)["']`)
 
 // allowingRules names the rules files in dir that may allow a command or a host.
 func allowingRules(dir string) (names []string) {
 	for _, name := range state.Names(dir, ".rules") {
 		text, err := os.ReadFile(filepath.Join(dir, name+".rules"))
 		rules := bytes.Count(text, []byte("prefix_rule")) + bytes.Count(text, []byte("network_rule"))
-		if err != nil || rules > len(restrictingDecision.FindAll(text, -1)) {
+		if err != nil || rules > len(restrictingDecision().FindAll(text, -1)) {
 			names = append(names, name+".rules")
 		}
 	}

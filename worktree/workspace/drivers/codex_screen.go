@@ -1,14 +1,15 @@
 package drivers
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // codexTitleItems make a title such as "⠋ Working | 01a2bfab-15fe-7f12-bd29-f659b... | app".
 var codexTitleItems = []string{"activity", "run-state", "thread-id", "project-name"}
 
-var codexTitlePattern = regexp.MustCompile(`^(?:\[ . \] |\S )?(Starting|Ready|Working|Thinking|Waiting|Action Required) \| ([0-9a-f]{8}-[0-9a-f-]{15,})`)
+var codexTitlePattern = lazy.Regexp(`^(?:\[ . \] |\S )?(Starting|Ready|Working|Thinking|Waiting|Action Required) \| ([0-9a-f]{8}-[0-9a-f-]{15,})`)
 
 // codexTitle is what the terminal's title says. The zero value is one that says nothing.
 type codexTitle struct {
@@ -18,7 +19,7 @@ type codexTitle struct {
 }
 
 func parseCodexTitle(title string) codexTitle {
-	parts := codexTitlePattern.FindStringSubmatch(title)
+	parts := codexTitlePattern().FindStringSubmatch(title)
 	if parts == nil {
 		return codexTitle{}
 	}
@@ -37,11 +38,11 @@ func (t codexTitle) works() bool {
 const codexBoxHint = "Ask Codex to do anything"
 
 // codexBoxPattern finds the input box, which lies between two rules near the bottom.
-var codexBoxPattern = regexp.MustCompile(`(?m)^─{4,}.*\n[›»](.*(?:\n[^─\n].*|\n)*?)\n─{4,}.*(?:\n.*){0,3}\s*\z`)
+var codexBoxPattern = lazy.Regexp(`(?m)^─{4,}.*\n[›»](.*(?:\n[^─\n].*|\n)*?)\n─{4,}.*(?:\n.*){0,3}\s*\z`)
 
 // codexBox returns the text in the input box, if the screen shows that.
 func codexBox(screen string) (text string, found bool) {
-	box := codexBoxPattern.FindStringSubmatch(screen)
+	box := codexBoxPattern().FindStringSubmatch(screen)
 	if box == nil {
 		return "", false
 	}
@@ -49,14 +50,14 @@ func codexBox(screen string) (text string, found bool) {
 }
 
 // codexDialogFooter is the last line of a dialog, which names its keys.
-var codexDialogFooter = regexp.MustCompile(`(?i)\b(enter|esc) (to )?(confirm|continue|select|submit|cancel|back|skip|dismiss)\b.*\s*\z`)
+var codexDialogFooter = lazy.Regexp(`(?i)\b(enter|esc) (to )?(confirm|continue|select|submit|cancel|back|skip|dismiss)\b.*\s*\z`)
 
 // codexDialog returns the words of the dialog that the screen shows, or "".
 func codexDialog(screen string) string {
-	if _, hasBox := codexBox(screen); hasBox || !codexDialogFooter.MatchString(screen) {
+	if _, hasBox := codexBox(screen); hasBox || !codexDialogFooter().MatchString(screen) {
 		return ""
 	}
-	if earlier := codexConversationLine.FindAllStringIndex(screen, -1); earlier != nil {
+	if earlier := codexConversationLine().FindAllStringIndex(screen, -1); earlier != nil {
 		screen = screen[earlier[len(earlier)-1][1]:]
 	}
 	return dialogText(screen)
@@ -64,7 +65,7 @@ func codexDialog(screen string) string {
 
 // codexConversationLine is a prompt or a reply, above a dialog. A dialog's cursor
 // looks like a prompt's mark, but stands before a number.
-var codexConversationLine = regexp.MustCompile(`(?m)^(› \D|[•■✔✗] |[ ▸] Worked for ).*$`)
+var codexConversationLine = lazy.Regexp(`(?m)^(› \D|[•■✔✗] |[ ▸] Worked for ).*$`)
 
 // codexApproval is a dialog about a tool call, as far as the screen shows it.
 type codexApproval struct {
@@ -80,33 +81,33 @@ type codexApproval struct {
 // Each of these runs from the first heading on the screen to its last line. So a
 // command, or the agent's words, cannot pass for another call's dialog.
 var (
-	codexCommandDialog = regexp.MustCompile(`(?ms)^  Would you like to run the following command\?$.*?^  \$ (.*)^[› ] 1\. Yes, proceed \(y\)$.*esc to cancel[^\n]*\s*\z`)
-	codexPatchDialog   = regexp.MustCompile(`(?ms)^  Would you like to make the following edits\?$.*^[› ] 1\. Yes, proceed \(y\)$.*esc to cancel[^\n]*\s*\z`)
-	codexMCPDialog     = regexp.MustCompile(`(?ms)^  Allow the (\S+) MCP server to run tool "([^"\n]+)"\?$.*^  [› ] 1\. Allow  .*esc to cancel[^\n]*\s*\z`)
-	codexCutMark       = regexp.MustCompile(`(?m)^ *\[… \d+ lines\].*\s*\z`)
+	codexCommandDialog = lazy.Regexp(`(?ms)^  Would you like to run the following command\?$.*?^  \$ (.*)^[› ] 1\. Yes, proceed \(y\)$.*esc to cancel[^\n]*\s*\z`)
+	codexPatchDialog   = lazy.Regexp(`(?ms)^  Would you like to make the following edits\?$.*^[› ] 1\. Yes, proceed \(y\)$.*esc to cancel[^\n]*\s*\z`)
+	codexMCPDialog     = lazy.Regexp(`(?ms)^  Allow the (\S+) MCP server to run tool "([^"\n]+)"\?$.*^  [› ] 1\. Allow  .*esc to cancel[^\n]*\s*\z`)
+	codexCutMark       = lazy.Regexp(`(?m)^ *\[… \d+ lines\].*\s*\z`)
 )
 
 // codexApprovals returns each way to read the screen as a dialog about a call.
 func codexApprovals(screen string) (readings []codexApproval) {
-	if parts := codexCommandDialog.FindStringSubmatch(screen); parts != nil {
-		command := codexCutMark.ReplaceAllString(parts[1], "")
+	if parts := codexCommandDialog().FindStringSubmatch(screen); parts != nil {
+		command := codexCutMark().ReplaceAllString(parts[1], "")
 		readings = append(readings, codexApproval{tool: "Bash", command: withoutSpace(command), isCut: command != parts[1], allowKey: "y"})
 	}
-	if codexPatchDialog.MatchString(screen) {
+	if codexPatchDialog().MatchString(screen) {
 		readings = append(readings, codexApproval{tool: "apply_patch", allowKey: "y"})
 	}
-	if parts := codexMCPDialog.FindStringSubmatch(screen); parts != nil {
+	if parts := codexMCPDialog().FindStringSubmatch(screen); parts != nil {
 		readings = append(readings, codexApproval{tool: "mcp__" + parts[1] + "__" + parts[2], allowKey: "1"})
 	}
 	return readings
 }
 
 // notInToolName is what Codex replaces in the names of servers and their tools.
-var notInToolName = regexp.MustCompile(`\W`)
+var notInToolName = lazy.Regexp(`\W`)
 
 // couldBeAbout reports whether the dialog fits a question.
 func (a codexApproval) couldBeAbout(question Question) bool {
-	if notInToolName.ReplaceAllString(a.tool, "_") != notInToolName.ReplaceAllString(question.Tool, "_") {
+	if notInToolName().ReplaceAllString(a.tool, "_") != notInToolName().ReplaceAllString(question.Tool, "_") {
 		return false
 	}
 	if a.tool != "Bash" {

@@ -7,13 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/worktree/warning"
@@ -71,7 +71,7 @@ func (g Gemini) Prepare(_ context.Context, request Request) (Invocation, error) 
 
 // underHome matches a path that starts with ~/ in JSON or in an argument. Its
 // group is the entry of the home directory that the path goes through.
-var underHome = regexp.MustCompile(`[",=]~/([^/",]+)`)
+var underHome = lazy.Regexp(`[",=]~/([^/",]+)`)
 
 // linkHome gives the private home what the client looks for in the user's,
 // outside .gemini. It takes GEMINI_CLI_HOME for the home directory throughout.
@@ -80,7 +80,7 @@ func (Gemini) linkHome(d *draft, private string, settings gjson.Result) error {
 	home := filepath.Dir(configDir)
 	// .agents holds skills. The settings may name policies and folders as ~/...
 	names := []string{".agents", ".env"}
-	for _, match := range underHome.FindAllStringSubmatch(settings.Raw+string(jsonc.Marshal(d.Args)), -1) {
+	for _, match := range underHome().FindAllStringSubmatch(settings.Raw+string(jsonc.Marshal(d.Args)), -1) {
 		names = append(names, match[1])
 	}
 	for _, name := range names {

@@ -2,10 +2,10 @@ package drivers
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/worktree/warning"
 )
 
@@ -18,7 +18,7 @@ import (
 
 // yamlKey matches a line that opens with a key. Its groups are the indentation,
 // the key, and what follows on that line.
-var yamlKey = regexp.MustCompile(`^([ -]*)["']?([\w.@/][\w.@/ :-]*?)["']?\s*:(\s.*|)$`)
+var yamlKey = lazy.Regexp(`^([ -]*)["']?([\w.@/][\w.@/ :-]*?)["']?\s*:(\s.*|)$`)
 
 // geminiAgentServers names the servers that the agents in parent/agents declare.
 func geminiAgentServers(d *draft, parent string) (names []string) {
@@ -54,7 +54,7 @@ func frontMatterServers(text string) (names []string, understood bool) {
 			section = -1
 			server = -1
 		}
-		key := yamlKey.FindStringSubmatch(line)
+		key := yamlKey().FindStringSubmatch(line)
 		switch {
 		case section < 0 && key != nil && key[2] == "mcp_servers" && isYAMLBlank(key[3]):
 			section = len(key[1])

@@ -158,7 +158,7 @@ func (w *geminiWatch) followRequests() {
 
 // showsToolDialog takes the title's word where there is no screen to read.
 func (w *geminiWatch) showsToolDialog() bool {
-	return w.window.screen == "" || geminiToolDialog.MatchString(w.window.screen.lastFrame())
+	return w.window.screen == "" || geminiToolDialog().MatchString(w.window.screen.lastFrame())
 }
 
 func (w *geminiWatch) hasClosed(request *geminiRequest) bool {

@@ -2,11 +2,11 @@ package drivers
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/coppice/coppice/internal/fault"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 )
 
@@ -44,25 +44,25 @@ type geminiScreen string
 
 var (
 	// geminiFrame finds the top of each frame that is not inside another.
-	geminiFrame = regexp.MustCompile(`(?m)^ ?╭`)
+	geminiFrame = lazy.Regexp(`(?m)^ ?╭`)
 	// geminiSpinner would make another dialog of each of its steps.
-	geminiSpinner = regexp.MustCompile(`\p{Braille}`)
+	geminiSpinner = lazy.Regexp(`\p{Braille}`)
 	// geminiPromptLine starts the input box, and each earlier prompt too. Its sign shows the mode.
-	geminiPromptLine = regexp.MustCompile(`(?m)^(?:│ | ?)[>*!] (.*)$`)
+	geminiPromptLine = lazy.Regexp(`(?m)^(?:│ | ?)[>*!] (.*)$`)
 	// geminiEmptyBox is the hint in a box that has no text, and takes words.
-	geminiEmptyBox = regexp.MustCompile(`^(Type your message or @path/to/file|Press 'Esc' for NORMAL mode\.)$`)
+	geminiEmptyBox = lazy.Regexp(`^(Type your message or @path/to/file|Press 'Esc' for NORMAL mode\.)$`)
 	// geminiToolDialog is in each dialog that a tool opens.
-	geminiToolDialog = regexp.MustCompile(`Allow once|No, suggest changes|Enter to (select|submit) .*Esc to cancel`)
+	geminiToolDialog = lazy.Regexp(`Allow once|No, suggest changes|Enter to (select|submit) .*Esc to cancel`)
 )
 
 // lastFrame returns the words in the frame that is lowest on the screen.
 func (s geminiScreen) lastFrame() string {
 	text := string(s)
 	text = text[:max(strings.LastIndex(text, "╰"), 0)]
-	if tops := geminiFrame.FindAllStringIndex(text, -1); len(tops) > 0 {
+	if tops := geminiFrame().FindAllStringIndex(text, -1); len(tops) > 0 {
 		text = text[tops[len(tops)-1][0]:]
 	}
-	return dialogText(geminiSpinner.ReplaceAllString(text, ""))
+	return dialogText(geminiSpinner().ReplaceAllString(text, ""))
 }
 
 // dialog returns the words of a dialog that has taken the place of the input box, or "".
@@ -75,14 +75,14 @@ func (s geminiScreen) dialog() string {
 
 // box returns the first line in the input box, or "" if there is no box.
 func (s geminiScreen) box() string {
-	lines := geminiPromptLine.FindAllStringSubmatch(string(s), -1)
+	lines := geminiPromptLine().FindAllStringSubmatch(string(s), -1)
 	if len(lines) == 0 || s.dialog() != "" {
 		return ""
 	}
 	return strings.Trim(lines[len(lines)-1][1], " │")
 }
 
-func (s geminiScreen) hasEmptyBox() bool { return geminiEmptyBox.MatchString(s.box()) }
+func (s geminiScreen) hasEmptyBox() bool { return geminiEmptyBox().MatchString(s.box()) }
 
 // hasQueuedPrompt reports whether the client keeps a prompt back until its servers have started.
 func (s geminiScreen) hasQueuedPrompt() bool { return strings.Contains(string(s), "Queued (press") }
@@ -122,7 +122,7 @@ func (w *geminiWatch) readWindow() {
 	} else if window.unrecognised.IsZero() {
 		window.unrecognised = time.Now()
 	}
-	if len(w.requests) > 0 && geminiToolDialog.MatchString(text) {
+	if len(w.requests) > 0 && geminiToolDialog().MatchString(text) {
 		text = ""
 	}
 	if (text == "") != (window.dialog == nil) {
@@ -236,7 +236,7 @@ func (w *geminiWatch) isStarting() bool {
 
 // Interrupt implements [Watch].
 func (w *geminiWatch) Interrupt() error {
-	if w.window.dialog != nil && !geminiToolDialog.MatchString(w.window.dialog.Text) {
+	if w.window.dialog != nil && !geminiToolDialog().MatchString(w.window.dialog.Text) {
 		return fault.Errorf(ErrUnsupported, "Esc might answer the client's own dialog, which is for a person at the window")
 	}
 	w.denials = nil

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/state"
 	"github.com/coppice/coppice/mcpcfg"
 	"github.com/coppice/coppice/roles/gate"
@@ -215,12 +215,12 @@ func (OpenCode) toolSwitches(d *draft, server mcpcfg.Server, offByUser []string)
 
 // notInOpenCodeGlob matches the characters that opencode replaces in a tool's
 // name, but for its two wildcards.
-var notInOpenCodeGlob = regexp.MustCompile(`[^\w*?-]`)
+var notInOpenCodeGlob = lazy.Regexp(`[^\w*?-]`)
 
 // openCodeToolName spells a tool, or a glob of tools, as opencode does.
 func openCodeToolName(server, tool string) string {
 	prefix := strings.TrimPrefix(gate.ToolPrefix(server), "mcp__")
-	return prefix + "_" + notInOpenCodeGlob.ReplaceAllString(tool, "_")
+	return prefix + "_" + notInOpenCodeGlob().ReplaceAllString(tool, "_")
 }
 
 func matchesAny(globs []string, name string) bool {

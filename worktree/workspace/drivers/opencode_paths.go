@@ -3,10 +3,10 @@ package drivers
 import (
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // opencode resolves a relative path against the config file that holds it. What
@@ -15,12 +15,12 @@ import (
 // relativeFileReference matches the start of a {file:path} whose path is neither
 // absolute, nor under ~/, nor begins with a variable. Its group is what it has
 // read of the path.
-var relativeFileReference = regexp.MustCompile(`\{file:([^/~{$}]|~[^/])`)
+var relativeFileReference = lazy.Regexp(`\{file:([^/~{$}]|~[^/])`)
 
 // anchorReferences puts dir before each relative {file:path} in text.
 func anchorReferences(text, dir string) string {
 	literalDir := strings.ReplaceAll(dir, "$", "$$")
-	return relativeFileReference.ReplaceAllString(text, "{file:"+literalDir+"/${1}")
+	return relativeFileReference().ReplaceAllString(text, "{file:"+literalDir+"/${1}")
 }
 
 // anchorServers anchors each of the launch's servers to the file that declared it.

@@ -3,7 +3,6 @@ package drivers
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/jsonc"
+	"github.com/coppice/coppice/internal/lazy"
 )
 
 // openCodeRequest is a dialog of a tool's. An answer names it by opencode's own id,
@@ -91,14 +91,14 @@ func (w *openCodeWatch) openRequest() *openCodeRequest {
 }
 
 // openCodeDialogTitle finds a dialog's first line, which ends with the key that closes it.
-var openCodeDialogTitle = regexp.MustCompile(`(\S+(?: \S+)*) {2,}esc(?: {2}|\s*\n)`)
+var openCodeDialogTitle = lazy.Regexp(`(\S+(?: \S+)*) {2,}esc(?: {2}|\s*\n)`)
 
 func (w *openCodeWatch) question() *Question {
 	if request := w.openRequest(); request != nil {
 		return &request.Question
 	}
 	dialog := w.window.dialog
-	if title := openCodeDialogTitle.FindStringSubmatch(w.Console.Screen()); title != nil {
+	if title := openCodeDialogTitle().FindStringSubmatch(w.Console.Screen()); title != nil {
 		dialog.Text = title[1]
 	}
 	return dialog

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/coppice/coppice/internal/lazy"
 	"github.com/coppice/coppice/internal/proc"
 	"github.com/coppice/coppice/internal/state"
 )
@@ -235,13 +235,13 @@ func (w *openCodeWatch) fail(kind Failure, text string) {
 }
 
 // outOfCredit matches what the providers that do not use status 402 say instead.
-var outOfCredit = regexp.MustCompile(`(?i)credit balance|insufficient[ _](quota|balance|credits)`)
+var outOfCredit = lazy.Regexp(`(?i)credit balance|insufficient[ _](quota|balance|credits)`)
 
 func openCodeFailure(problem gjson.Result) Failure {
 	const unauthorized, paymentRequired, tooManyRequests = 401, 402, 429
 	status := problem.Get("data.statusCode").Int()
 	switch {
-	case status == paymentRequired, outOfCredit.MatchString(problem.Get("data.[message,responseBody]").Raw):
+	case status == paymentRequired, outOfCredit().MatchString(problem.Get("data.[message,responseBody]").Raw):
 		return FailureCredit
 	case status == unauthorized, problem.Get("name").Str == "ProviderAuthError":
 		return FailureLogin
