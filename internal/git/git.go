@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/coppice/coppice/internal/environ"
@@ -169,39 +168,6 @@ func (r Runner) Test(ctx context.Context, args ...string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
-}
-
-// Ignored returns, sorted, those of files that are ignored and not tracked.
-func (r Runner) Ignored(ctx context.Context, files []string) ([]string, error) {
-	return r.checkIgnore(ctx, files)
-}
-
-// SurelyIgnored is [Runner.Ignored] that may leave files out, as [SurelyUntracked]
-// does. It is quicker, since git need not load the index in gitDir.
-func (r Runner) SurelyIgnored(ctx context.Context, gitDir string, files ...string) ([]string, error) {
-	var untracked []string
-	var scan sync.WaitGroup
-	scan.Go(func() { untracked = SurelyUntracked(gitDir, files...) })
-	matching, err := r.checkIgnore(ctx, files, "--no-index")
-	scan.Wait()
-	return slices.DeleteFunc(matching, func(file string) bool { return !slices.Contains(untracked, file) }), err
-}
-
-func (r Runner) checkIgnore(ctx context.Context, files []string, flags ...string) ([]string, error) {
-	if len(files) == 0 {
-		return nil, nil
-	}
-	// "./" keeps a name that starts with ":" from being read as pathspec magic.
-	input := "./" + strings.Join(files, "\x00./") + "\x00"
-	ignored, err := r.Stdin(input).Records(ctx, append([]string{"check-ignore", "-z", "--stdin"}, flags...)...)
-	if ExitCode(err) == exitNo {
-		return nil, nil
-	}
-	for i, file := range ignored {
-		ignored[i] = strings.TrimPrefix(file, "./")
-	}
-	slices.Sort(ignored)
-	return ignored, err
 }
 
 // Error is a failed run of git.

@@ -1,7 +1,6 @@
 package git_test
 
 import (
-	"log/slog"
 	"testing"
 
 	"github.com/coppice/coppice/internal/git"
@@ -38,11 +37,18 @@ func TestNothingIsSureOfAnIndexThatIsNotPlain(t *testing.T) {
 	}
 }
 
-func TestATrackedFileIsNeverSurelyIgnored(t *testing.T) {
+func TestALongIndexIsReadAsFarAsAnyEntryCouldMatter(t *testing.T) {
 	w := New(t)
 	root := w.Repo("app")
-	w.Commit(root, "node_modules/tracked", "")
-	run := Must(git.New(w.Env, slog.Default())).In(root)
-	ignored := Must(run.SurelyIgnored(t.Context(), root+"/.git", ".env", "node_modules/tracked", "draft"))
-	Equal(t, ignored, []string{".env"})
+	w.Sh(root, `mkdir .a A m z; for n in $(seq 100); do touch .a/$n A/$n m/$n z/$n; done; touch .late Upper upper2; git add .`)
+	for _, file := range []string{".late", ".LATE", "upper", "Upper2", "Z/99"} {
+		Equal(t, git.SurelyUntracked(root+"/.git", ".absent", file), []string{".absent"})
+	}
+
+	// Only the new entries are in the index itself, and the scan ends before it could say so.
+	// The other files must be old, or git would keep an entry for each there too.
+	w.Sh(root, `git ls-files | xargs touch -t 200001010000; git update-index --refresh
+		git config splitIndex.maxPercentChange 100; git update-index --split-index
+		mkdir new; for n in $(seq 100); do touch new/$n; done; git add new`)
+	Equal(t, git.SurelyUntracked(root+"/.git", ".late"), nil)
 }

@@ -70,7 +70,8 @@ func (s *syncer) askAheadWhatIsIgnored(ctx context.Context) {
 		return // There may be nothing to write.
 	}
 	// After a failure makePrivate asks again, and reports it.
-	s.ignored, _ = s.Git.In(s.wt.Path).SurelyIgnored(ctx, layout.GitDirOf(s.wt.Path), claudeFile, claudesettings.LocalFile)
+	run := s.Git.In(s.wt.Path)
+	s.ignored, _ = run.SurelyIgnored(ctx, s.commonDir(), layout.GitDirOf(s.wt.Path), claudeFile, claudesettings.LocalFile)
 }
 
 func (s *syncer) noteExcluded(name string) {
@@ -80,9 +81,9 @@ func (s *syncer) noteExcluded(name string) {
 	}
 }
 
-func (p Parent) excludeFile() string {
-	return filepath.Join(filepath.Dir(p.StateDir), "info", "exclude")
-}
+func (p Parent) commonDir() string { return filepath.Dir(p.StateDir) }
+
+func (p Parent) excludeFile() string { return filepath.Join(p.commonDir(), "info", "exclude") }
 
 func (p Parent) excludes(name string) bool {
 	return slices.Contains(strings.Fields(layout.ReadLine(p.excludeFile())), "/"+name)
