@@ -37,7 +37,16 @@ func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 		return err
 	}
 	c.Mount = r.ownMount(c.Path)
-	return recordFormat.Write(c.recordPath(), c.Record)
+	return writeFirstRecord(c.Worktree)
+}
+
+// writeFirstRecord does not wait for the disk, which on a busy one takes as long as the
+// rest of a create. A power cut that empties the record can as well empty the worktree's
+// HEAD, which git does not sync either. And no agent starts on a damaged record's word.
+func writeFirstRecord(wt Worktree) error {
+	format := recordFormat
+	format.Durable = false
+	return format.Write(wt.recordPath(), wt.Record)
 }
 
 // addWorktree gives the worktree its git directory, and makes a new branch.
