@@ -202,7 +202,7 @@ func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, er
 		return nil, err
 	}
 	defer unlock()
-	snap, err := r.readSnapshot(ctx)
+	snap, err := r.readSnapshotForCreate(ctx, c.Branch)
 	if err != nil {
 		return nil, err
 	}

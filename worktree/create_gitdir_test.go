@@ -42,7 +42,7 @@ func TestAWorktreeIsRegisteredAsGitWouldRegisterIt(t *testing.T) {
 			logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 			f.reopen(f.root, worktree.Options{Logger: logger})
 			ours := f.create("ours-x")
-			ranAdd := strings.Count(log.String(), "command=worktree") > 1 // The first is the list.
+			ranAdd := strings.Contains(log.String(), "command=worktree")
 			Equal(t, ranAdd, c.needsGit || exists(f.root, ".git/reftable"))
 
 			gits := f.Path("app.worktrees/gits-x")

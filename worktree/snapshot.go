@@ -79,7 +79,7 @@ func (r *Repo) recoverAndSnapshot(ctx context.Context) (snapshot, error) {
 }
 
 // readSnapshot reads the repository. The caller holds the repository lock.
-func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
+func (r *Repo) readSnapshot(ctx context.Context) (snapshot, error) {
 	var listing []string
 	var lister errgroup.Group
 	lister.Go(func() error {
@@ -90,15 +90,19 @@ func (r *Repo) readSnapshot(ctx context.Context) (snap snapshot, err error) {
 	})
 	// With hundreds of worktrees, reading our own files takes as long as git's
 	// listing, so the two run side by side.
-	loc := r.location.Load()
-	gitDirs := loc.Linked()
-	mainPath := loc.Main()
+	gitDirs := r.location.Load().Linked()
 	records := readRecords(gitDirs)
 	if err := lister.Wait(); err != nil {
 		return snapshot{}, err
 	}
+	return r.completeSnapshot(ctx, parseWorktrees(listing), gitDirs, records)
+}
 
-	snap.all = parseWorktrees(listing)
+// completeSnapshot adds the jobs, and what git's list does not say of each worktree.
+func (r *Repo) completeSnapshot(ctx context.Context, listed []Worktree, gitDirs map[string]string, records map[string]Record) (snap snapshot, err error) {
+	loc := r.location.Load()
+	mainPath := loc.Main()
+	snap.all = listed
 	for i := range snap.all {
 		wt := &snap.all[i]
 		if i == 0 {
