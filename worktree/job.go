@@ -79,6 +79,7 @@ func (r *Repo) saveJob(j *job) error {
 	// The other kinds move work that exists nowhere else. A create has none yet, and
 	// after a power cut its files are as unsure as those of any checkout.
 	format.Durable = j.Kind != jobCreate
+	format.Fleeting = j.Kind == jobCreate
 	return format.Rewrite(r.jobPath(j.id, ".json"), *j)
 }
 

@@ -16,15 +16,24 @@ import (
 // WriteFile atomically replaces path with a 0600 file. Like git's own refs and
 // index it is not synced: after a checkout, one sync can flush the whole tree.
 func WriteFile(path string, data []byte) error {
-	return replace(path, data, false)
+	return replace(path, data, ordinary)
 }
 
 // WriteDurableFile is [WriteFile] that a power cut cannot empty.
-func WriteDurableFile(path string, data []byte) error { return replace(path, data, true) }
+func WriteDurableFile(path string, data []byte) error { return replace(path, data, durable) }
+
+// lifespan is how long a file must last, and so how much a write of it waits for the disk.
+type lifespan int
+
+const (
+	ordinary lifespan = iota
+	durable
+	fleeting
+)
 
 // replace writes data under a hidden name and then gives it the real one, so
 // that nobody ever reads half a file.
-func replace(path string, data []byte, durable bool) error {
+func replace(path string, data []byte, span lifespan) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -33,12 +42,16 @@ func replace(path string, data []byte, durable bool) error {
 		return err
 	}
 	_, err = temp.Write(data)
-	if err == nil && durable {
+	if err == nil && span == durable {
 		err = temp.Sync()
 	}
 	err = errors.Join(err, temp.Close())
+	rename := os.Rename
+	if span == fleeting {
+		rename = renameUnflushed
+	}
 	if err == nil {
-		err = os.Rename(temp.Name(), path)
+		err = rename(temp.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())

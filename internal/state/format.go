@@ -34,6 +34,9 @@ type Format[T any] struct {
 	// Durable syncs each write to disk, so that a power cut cannot empty the
 	// file. Leave it off for a file that is of no use after a reboot.
 	Durable bool
+	// Fleeting is for a file that is usually deleted within moments, and so need never
+	// reach the disk. A power cut is likelier to empty it. Durable outranks it.
+	Fleeting bool
 	// StartAfresh lets [Format.Update] replace a damaged file. Set it only where
 	// the zero value allows nothing that the lost one might have forbidden.
 	StartAfresh bool
@@ -92,6 +95,16 @@ func (f Format[T]) versionFor(value T) int {
 	return f.VersionOf(value)
 }
 
+func (f Format[T]) lifespan() lifespan {
+	switch {
+	case f.Durable:
+		return durable
+	case f.Fleeting:
+		return fleeting
+	}
+	return ordinary
+}
+
 // Encode returns the text of a file that holds value.
 func (f Format[T]) Encode(value T) ([]byte, error) {
 	object, err := f.marshal(value)
@@ -107,7 +120,7 @@ func (f Format[T]) Write(path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, text, f.Durable)
+	return replace(path, text, f.lifespan())
 }
 
 // Rewrite stores a changed copy of what is at path. It keeps the fields that
@@ -140,7 +153,7 @@ func (f Format[T]) Rewrite(path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, text, f.Durable)
+	return replace(path, text, f.lifespan())
 }
 
 // Update changes the file at path under a lock, as [Format.Rewrite] does. A

@@ -1,9 +1,12 @@
 package state_test
 
 import (
+	"os"
+	"strconv"
 	"testing"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
@@ -96,4 +99,27 @@ func TestARewriteNeverReplacesANewerVersion(t *testing.T) {
 	w.Write(w.Path("file"), `{"version": 3}`)
 	Is(t, sampleFormat.Rewrite(w.Path("file"), sample{}), state.ErrNewer)
 	Equal(t, w.Read(w.Path("file")), `{"version": 3}`)
+}
+
+func TestAFleetingFileIsAlwaysWholeAndLeavesNothingBeside(t *testing.T) {
+	format := state.Format[sample]{Version: 1, Fleeting: true}
+	dir := t.TempDir()
+	path := dir + "/job.json"
+	Check(t, format.Write(path, sample{Title: "first"}))
+	var writer errgroup.Group
+	writer.Go(func() error {
+		for n := range 200 {
+			if err := format.Rewrite(path, sample{Title: strconv.Itoa(n)}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for range 1000 {
+		_, err := format.Read(path)
+		Check(t, err)
+	}
+	Check(t, writer.Wait())
+	Equal(t, Must(format.Read(path)).Title, "199")
+	Equal(t, len(Must(os.ReadDir(dir))), 1)
 }
