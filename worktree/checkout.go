@@ -23,6 +23,9 @@ func (r *Repo) populate(ctx context.Context, c *pendingCreate) error {
 	if err := r.checkOutFiles(ctx, c); err != nil {
 		return err
 	}
+	if err := c.awaitBranch(); err != nil {
+		return err
+	}
 	for _, folder := range c.opts.Sparse {
 		if !state.Exists(filepath.Join(c.Path, folder)) {
 			c.warnf(warning.FilesMissing, "the sparse folder %s does not exist on this branch", folder)
@@ -97,6 +100,9 @@ func (r *Repo) checkOutFiles(ctx context.Context, c *pendingCreate) (err error) 
 	}
 	c.Pooled, err = r.claimSlot(ctx, c)
 	if err != nil || c.Pooled {
+		return err
+	}
+	if err := c.awaitBranch(); err != nil {
 		return err
 	}
 	progress(ctx, "checking out files")

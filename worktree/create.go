@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/coppice/coppice/internal/crash"
 	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/layout"
@@ -74,6 +76,8 @@ type pendingCreate struct {
 	job       job
 	warmth    warmth
 	included  *includedFiles
+	// branching is the run of git that makes a new branch, if the create goes on beside it.
+	branching errgroup.Group
 }
 
 // Create makes a worktree for a new branch, a local one, one that is only on a
@@ -89,6 +93,7 @@ func (r *Repo) Create(ctx context.Context, branch string, opts *CreateOptions) (
 		return Created{}, err
 	}
 	if err := r.buildWorktree(ctx, c); err != nil {
+		_ = c.awaitBranch() // It must not appear after the undo.
 		if ctx.Err() != nil {
 			err = fmt.Errorf("the worktree for %s was not made: %w", cmp.Or(c.Branch, branch), err)
 		}

@@ -2,6 +2,7 @@ package worktree_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
@@ -50,5 +51,35 @@ func TestAWorktreeIsRegisteredAsGitWouldRegisterIt(t *testing.T) {
 			Equal(t, f.registration(ours, "ours-x"), f.registration(gits, "gits-x"))
 			f.Sh(f.root, "git worktree prune; git worktree move "+ours+" ../moved; git fsck --no-dangling; git worktree remove ../moved")
 		})
+	}
+}
+
+// Git makes the branch while the slot is moved in, so its refusal comes late.
+func TestACreateFromThePoolIsUndoneIfGitRefusesTheBranch(t *testing.T) {
+	f := newFixture(t)
+	f.Git(f.root, "branch", "fix")
+	Check(t, f.FillPool(t.Context(), 1))
+	_, err := f.Create(t.Context(), "fix/login", nil)
+	Is(t, err, worktree.ErrExists)
+	Equal(t, f.branches(), []string{"main"})
+	Equal(t, f.Git(f.root, "branch", "--format=%(refname:short)"), "fix\nmain")
+	Equal(t, exists(f.Path("app.worktrees")), false)
+}
+
+func TestNoStepRunsBeforeASlowGitHasMadeTheBranch(t *testing.T) {
+	f := newFixture(t)
+	f.Write(f.Path("bin/git"), "#!/bin/sh\n[ \"$1\" != update-ref ] || sleep 0.3\nexec "+Need(t, "git")+" \"$@\"\n")
+	var head string
+	prepare := func(_ context.Context, _ worktree.Worktree, dir string, _ *worktree.Report) error {
+		head = f.Git(dir, "rev-parse", "HEAD")
+		return nil
+	}
+	slowGit := f.Env.With("PATH=" + f.Path("bin") + ":" + f.Env.Get("PATH"))
+	f.reopen(f.root, worktree.Options{Env: slowGit, Steps: worktree.Steps{Prepare: prepare}})
+	Check(t, f.FillPool(t.Context(), 1))
+	for _, branch := range []string{"pooled", "checked-out"} {
+		created := Must(f.Create(t.Context(), branch, nil))
+		Equal(t, created.Pooled, branch == "pooled")
+		Equal(t, head, created.Commit)
 	}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 // register makes the branch and an empty worktree. The caller holds the
-// repository lock, so the slow checkout is left to [Repo.populate].
+// repository lock, so the slow checkout is left to [Repo.populate]. The branch may
+// still be in the making: see [pendingCreate.awaitBranch].
 func (r *Repo) register(ctx context.Context, c *pendingCreate) error {
 	if c.NewBranch {
 		// Stored first, so that an undo after a crash knows to delete the branch.
@@ -55,8 +56,12 @@ func (r *Repo) addWorktree(ctx context.Context, c *pendingCreate) error {
 		if err := linkPlacedGitDir(c); err != nil {
 			return err
 		}
-		// Made from inside the worktree, the branch also begins the reflog of its HEAD.
-		return r.createBranch(ctx, r.inWorktree(c.Path, c.gitDir), c)
+		// Made in the worktree's git directory, the branch also begins the reflog of its HEAD.
+		c.branching.Go(func() error { return r.createBranch(ctx, r.inGitDir(c.gitDir), c) })
+		if len(c.opts.Sparse) > 0 || c.upstream != (upstream{}) {
+			return c.awaitBranch() // These change the shared config, which needs the lock.
+		}
+		return nil
 	}
 
 	if c.NewBranch {
@@ -74,6 +79,10 @@ func (r *Repo) addWorktree(ctx context.Context, c *pendingCreate) error {
 	c.gitDir = layout.GitDirOf(c.Path)
 	return nil
 }
+
+// awaitBranch returns once a new branch is there. Git makes it while a slot's files are
+// renamed into place. Whatever else works in the worktree, or uses the job, waits here first.
+func (c *pendingCreate) awaitBranch() error { return c.branching.Wait() }
 
 // createBranch makes the new branch and, if it has an upstream, tracks that.
 func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreate) error {

@@ -134,6 +134,9 @@ const maxRestoreFiles = 100
 // updateSlotFiles brings a slot that has moved in to the wanted commit. It tries
 // three ways, the fastest first.
 func (r *Repo) updateSlotFiles(ctx context.Context, c *pendingCreate, diff slotDiff) error {
+	if err := c.awaitBranch(); err != nil {
+		return err
+	}
 	run := r.checkoutRunner(c.config, r.inWorktree(c.Path, c.gitDir))
 	// `git restore` runs post-checkout, which must see only the finished worktree.
 	// The hooks folder can be switched off, but hooks in the config cannot.
