@@ -33,9 +33,9 @@ func TestEachPackageLinksOnlyWhatIsBelowIt(t *testing.T) {
 		"server/fleet":               workspace + "server server/sessions server/tickets",
 		"server/doctor":              workspace + "server server/gateway",
 	} {
-		for _, linked := range ours(goList(t, "-deps", "./"+pkg)) {
+		for _, linked := range ours(linkedBy(t, pkg)) {
 			isCommon := strings.HasPrefix(linked, "internal/") || linked == "worktree/warning"
-			if linked != pkg && !isCommon && !slices.Contains(strings.Fields(may), linked) {
+			if !isCommon && !slices.Contains(strings.Fields(may), linked) {
 				t.Errorf("%s links %s", pkg, linked)
 			}
 		}
@@ -44,45 +44,54 @@ func TestEachPackageLinksOnlyWhatIsBelowIt(t *testing.T) {
 
 func TestLightPackagesStayLight(t *testing.T) {
 	heavy := []string{"go-sdk", "uber.org/mock", "cobra", "gopsutil", "net/http\n", "sprig"}
-	for _, pkg := range []string{"./worktree", "./mcpcfg", "./roles", "./examples/gate"} {
-		Lacks(t, pkg+" links:\n"+strings.Join(goList(t, "-deps", pkg), "\n"), heavy...)
+	for _, pkg := range []string{"worktree", "mcpcfg", "roles", "examples/gate"} {
+		Lacks(t, pkg+" links:\n"+strings.Join(linkedBy(t, pkg), "\n"), heavy...)
 	}
-	for _, pkg := range []string{"./worktree/workspace", "./server/sessions"} {
-		Lacks(t, pkg+" links:\n"+strings.Join(goList(t, "-deps", pkg), "\n"), heavy[:3]...)
+	for _, pkg := range []string{"worktree/workspace", "server/sessions"} {
+		Lacks(t, pkg+" links:\n"+strings.Join(linkedBy(t, pkg), "\n"), heavy[:3]...)
 	}
 }
 
 func TestExamplesImportNothingInternal(t *testing.T) {
-	Lacks(t, strings.Join(goList(t, "-f", "{{.Imports}} {{.TestImports}} {{.XTestImports}}", "./examples/..."), "\n"), Module+"/internal")
+	var imported []string
+	for _, pkg := range ourPackages() {
+		if strings.HasPrefix(pkg.name(), "examples/") {
+			imported = slices.Concat(imported, pkg.Imports, pkg.TestImports, pkg.XTestImports)
+		}
+	}
+	Contains(t, strings.Join(imported, "\n"), Module+"/worktree")
+	Lacks(t, strings.Join(imported, "\n"), Module+"/internal")
 }
 
 func TestThereAreSevenTopLevelDirectories(t *testing.T) {
 	var top []string
-	for _, name := range ours(goList(t, "./...")) {
-		top = append(top, strings.Split(name, "/")[0])
+	for _, pkg := range ourPackages() {
+		if pkg.ImportPath != Module {
+			top = append(top, strings.Split(pkg.name(), "/")[0])
+		}
 	}
 	Equal(t, slices.Compact(top), strings.Fields("examples hooks internal mcpcfg roles server worktree"))
 }
 
 func TestOnlyTheSpawnerLinksTheBoardsLibraries(t *testing.T) {
-	for _, line := range goList(t, "-f", "{{.ImportPath}} {{.Deps}}", "./...") {
-		pkg, deps, _ := strings.Cut(line, " ")
-		if pkg != Module+"/examples/spawner" && strings.Contains(deps, "charm") {
-			t.Errorf("%s links the board's libraries", pkg)
+	for _, pkg := range ourPackages() {
+		deps := strings.Join(pkg.Deps, " ")
+		if pkg.name() != "examples/spawner" && strings.Contains(deps, "charm") {
+			t.Errorf("%s links the board's libraries", pkg.name())
 		}
 		// The spawner is also each agent's keeper and hook command. Lip Gloss runs
 		// `tmux info` as a program starts, and most of the Bubbles import it.
 		if strings.Contains(deps, "lipgloss") {
-			t.Errorf("%s links Lip Gloss", pkg)
+			t.Errorf("%s links Lip Gloss", pkg.name())
 		}
 	}
 }
 
 func TestOnlyTheFleetLinksTemporal(t *testing.T) {
-	for _, line := range goList(t, "-f", "{{.ImportPath}} {{.Deps}}", "./...") {
-		pkg, deps, _ := strings.Cut(line, " ")
-		if !strings.HasSuffix(pkg, "/fleet") && strings.Contains(deps, "temporal") {
-			t.Errorf("%s links Temporal", pkg)
+	for _, pkg := range ourPackages() {
+		deps := strings.Join(pkg.Deps, " ")
+		if !strings.HasSuffix(pkg.name(), "/fleet") && strings.Contains(deps, "temporal") {
+			t.Errorf("%s links Temporal", pkg.name())
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,9 +16,14 @@ import (
 
 // A mistake in a lazy pattern would otherwise show only when a user's input reached it.
 func TestEveryLazyPatternCompiles(t *testing.T) {
-	const eachFile = `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`
+	var paths []string
+	for _, pkg := range ourPackages() {
+		for _, name := range pkg.GoFiles {
+			paths = append(paths, filepath.Join(pkg.Dir, name))
+		}
+	}
 	patterns := 0
-	for _, path := range goList(t, "-f", eachFile, "./...") {
+	for _, path := range paths {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		Check(t, err)
 		for node := range ast.Preorder(file) {
