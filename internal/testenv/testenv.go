@@ -19,6 +19,7 @@ name = Test
 email = test@example.com
 [init]
 defaultBranch = main
+templateDir = ~/.git-template
 [protocol "file"]
 allow = always
 [maintenance]
@@ -52,6 +53,9 @@ func New(t testing.TB) *World {
 		w.Env = w.Env.With("GIT_DEFAULT_REF_FORMAT=" + format)
 	}
 	w.Write(filepath.Join(w.Home, ".gitconfig"), gitConfig)
+	// Git's own template has a dozen sample hooks, which each repository would copy.
+	w.Write(filepath.Join(w.Home, ".git-template", "info", "exclude"), "")
+	Check(t, os.Mkdir(filepath.Join(w.Home, ".git-template", "hooks"), 0o755))
 	return w
 }
 
