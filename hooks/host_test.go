@@ -28,6 +28,7 @@ func init() {
 }
 
 func TestARunningHookEndsWithItsHostAndAFinishedOnesChildStays(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()

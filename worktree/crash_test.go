@@ -32,6 +32,7 @@ func (f *fixture) killAtEachStep(atLeast int, check func(), args ...string) {
 }
 
 func TestAKilledCreateIsUndone(t *testing.T) {
+	t.Parallel()
 	for slots := range 2 {
 		t.Run(fmt.Sprint(slots, " slots"), func(t *testing.T) {
 			f := newFixture(t)
@@ -91,6 +92,7 @@ func TestAKilledRemoveOrRestoreLosesNothing(t *testing.T) {
 }
 
 func TestAKilledSetupIsUndone(t *testing.T) {
+	t.Parallel()
 	for name, target := range map[string]string{"in place": "", "elsewhere": "../new"} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, refsInFiles)

@@ -21,6 +21,7 @@ func (f *fixture) registration(dir, name string) string {
 
 // A later git may write something more for a worktree. This is the test that would tell.
 func TestAWorktreeIsRegisteredAsGitWouldRegisterIt(t *testing.T) {
+	t.Parallel()
 	const refHook = `printf '#!/bin/sh\n' >.git/hooks/reference-transaction; chmod +x .git/hooks/reference-transaction`
 	for name, c := range map[string]struct {
 		script   string

@@ -11,6 +11,7 @@ import (
 // A create reads the HEAD files itself where it can. However a worktree has come to hold a
 // branch, the answer must be the one that git's own list gives.
 func TestABranchIsTakenHoweverAWorktreeHoldsIt(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"checked out":       "true",
 		"packed":            "git pack-refs --all",

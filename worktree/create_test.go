@@ -147,6 +147,7 @@ func TestInheritedGitVariablesAreIgnored(t *testing.T) {
 }
 
 func TestEveryLayoutWorksFromAnyDirectory(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ script, open, want string }{
 		"subfolder of a worktree": {"git -C app worktree add -q ../w; mkdir w/sub", "w/sub", "app.worktrees/a"},
 		"git directory":           {"", "app/.git/refs", "app.worktrees/a"},

@@ -13,6 +13,7 @@ import (
 )
 
 func TestEachStrategyLandsAroundUnsavedWork(t *testing.T) {
+	t.Parallel()
 	for strategy, log := range map[worktree.Strategy]string{
 		worktree.StrategyMerge:  "Test Merge branch 'a' into main\nTest Write moved",
 		worktree.StrategySquash: "Test Squash branch 'a'\nTest Write moved",
@@ -54,6 +55,7 @@ func TestAConflictNamesItsPathsAndTouchesNothing(t *testing.T) {
 }
 
 func TestAMergeNeverOverwritesUnsavedWork(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"modified": "echo mine >README.md", "ignored": "echo mine >.env", "file for a folder": "echo mine >node_modules",
 		"assumed unchanged": "git update-index --assume-unchanged README.md; echo mine >README.md",

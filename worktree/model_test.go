@@ -58,6 +58,7 @@ type model struct {
 
 // Run more of it with: go test ./worktree -run NothingIsLost -model.seeds 20
 func TestNothingIsLostWhateverIsDoneAndWheneverItIsKilled(t *testing.T) {
+	t.Parallel()
 	for kind, setUp := range repositoryKinds {
 		for seed := range *modelSeeds {
 			t.Run(fmt.Sprint(kind, "/", seed), func(t *testing.T) {

@@ -75,6 +75,7 @@ func TestANarrowCloneFetchesTheBranchThatIsAskedFor(t *testing.T) {
 }
 
 func TestAStaleRemoteHeadIsNotFollowedInSilence(t *testing.T) {
+	t.Parallel()
 	for renamed, want := range map[string]string{"master": "Write after", "trunk": "Start"} {
 		t.Run(renamed, func(t *testing.T) {
 			f := newFixture(t)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestRemoveRefusesUnsavedWorkAndAForcedOneCanBeUndone(t *testing.T) {
+	t.Parallel()
 	const conflict = "echo a >f; git add f; git commit -qm a; git switch -qc b main; echo b >f; git add f; git commit -qm b; git switch -q a; "
 	for name, c := range map[string]struct{ script, says string }{
 		"modified":             {"echo x >>README.md", "modified files: README.md"},
@@ -121,6 +122,7 @@ func TestABusyWriterCannotBreakARemove(t *testing.T) {
 }
 
 func TestOnlyAnIntegratedBranchIsDeleted(t *testing.T) {
+	t.Parallel()
 	for name, land := range map[string]string{
 		"merge":              "git merge -q --no-ff --no-edit a",
 		"squash":             "git merge -q --squash a; git commit -qm squashed",

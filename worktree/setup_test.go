@@ -22,6 +22,7 @@ func (f *fixture) furnish() {
 }
 
 func TestSetupLosesNothing(t *testing.T) {
+	t.Parallel()
 	for name, target := range map[string]string{"in place": "", "elsewhere": "new/place"} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, refsInFiles)

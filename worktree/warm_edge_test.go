@@ -128,6 +128,7 @@ func (f *warmFixture) created(branch string) worktree.Created {
 }
 
 func TestTheRefillWaitsForACreateThatIsUnderWay(t *testing.T) {
+	t.Parallel()
 	for kind, statesAfter := range map[string][]string{"warm": {"ready", "ready"}, "plain": {"ready"}} {
 		t.Run(kind, func(t *testing.T) {
 			f := newWarmFixture(t)

@@ -168,6 +168,7 @@ func TestRecordedPathsFollowAWorktreeThroughTheTrash(t *testing.T) {
 }
 
 func TestWhatCannotBeCopiedSafelyIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"a binary with its path":    `printf '\0%s' "$PWD" >.env`,
 		"an edit of a tracked file": "echo generated >>README.md",

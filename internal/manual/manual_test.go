@@ -32,6 +32,7 @@ func blocks(page, language string) (found []string) {
 }
 
 func TestEveryCommandRuns(t *testing.T) {
+	t.Parallel()
 	bash := Need(t, "bash")
 	for _, page := range pages() {
 		if page == tutorial {

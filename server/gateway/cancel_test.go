@@ -31,6 +31,7 @@ func TestACancelledCallDoesNotHoldUpAnotherAgentsQuestions(t *testing.T) {
 }
 
 func TestAServerIsNotReplacedUnderACallNorWhereItMayKeepState(t *testing.T) {
+	t.Parallel()
 	for _, scope := range []roles.Scope{roles.ScopeShared, roles.ScopeWorkspace} {
 		t.Run(string(scope), func(t *testing.T) {
 			f := newFixture(t, scope)
@@ -49,6 +50,7 @@ func TestAServerIsNotReplacedUnderACallNorWhereItMayKeepState(t *testing.T) {
 }
 
 func TestACancellationKeepsItsReason(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		calls, cancels := make(chan received, 1), make(chan received, 1)
 		a := scripted(t, roles.ScopeShared, script{"tools/call": into(calls), "notifications/cancelled": into(cancels)}).agent("a", "w")

@@ -69,6 +69,7 @@ func TestAKilledDaemonLeavesNoOrphansAndComesBackTheSame(t *testing.T) {
 }
 
 func TestALaunchGoesThroughTheDaemonUnderEachServersOwnName(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		f := newFixture(t, roles.ScopeSession)
 		f.Write(f.Home+"/.claude.json", fmt.Sprintf(`{"mcpServers": {"a/b": {"command": %q, "args": ["ab"]}, "other": {"command": "x"},

@@ -19,6 +19,7 @@ import (
 )
 
 func TestAServerIsCataloguedOnceAndStartsAtItsFirstCall(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		f := newFixture(t, roles.ScopeSession)
 		var all sync.WaitGroup
@@ -39,6 +40,7 @@ func TestAServerIsCataloguedOnceAndStartsAtItsFirstCall(t *testing.T) {
 }
 
 func TestScopeDecidesWhoSharesAProcess(t *testing.T) {
+	t.Parallel()
 	for scope, want := range map[roles.Scope]string{roles.ScopeSession: "1 1 1 1 a", roles.ScopeWorkspace: "1 2 1 1 ", roles.ScopeShared: "1 2 3 1 "} {
 		t.Run(string(scope), func(t *testing.T) {
 			f := newFixture(t, scope)
@@ -112,6 +114,7 @@ func TestOnlyAnIdleSharedServerIsReaped(t *testing.T) {
 }
 
 func TestPolicyHoldsOnListAndOnCallAndGrantsWidenIt(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		f := newFixture(t, roles.ScopeSession)
 		f.config.Roles["r"] = roles.Role{Mode: roles.ModeNone, Grantable: []string{"s"}, Tools: map[string]roles.Tools{"s": {Denied: []string{"drop"}}}}
@@ -141,6 +144,7 @@ func TestPolicyHoldsOnListAndOnCallAndGrantsWidenIt(t *testing.T) {
 }
 
 func TestQuestionsCrossBetweenTheEras(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		f := newFixture(t, roles.ScopeSession)
 		c := f.agent("a", "w").connect(version)

@@ -32,6 +32,7 @@ func (a *agent) subscribe(c mcptest.Client, uri string) {
 }
 
 func TestAnUpdateReachesOnlyTheAgentsThatSubscribed(t *testing.T) {
+	t.Parallel()
 	eachPairOfEras(t, func(t *testing.T, f *fixture, version string) {
 		a, b := f.agent("a", "w1"), f.agent("b", "w2")
 		clientA, clientB := a.connect(version), b.connect(version)
@@ -67,6 +68,7 @@ func TestASubscriptionCoversThePartsOfItsResource(t *testing.T) {
 }
 
 func TestUnsubscribingEndsOneAgentsUpdatesAlone(t *testing.T) {
+	t.Parallel()
 	eachPairOfEras(t, func(t *testing.T, f *fixture, version string) {
 		a, b := f.agent("a", "w1"), f.agent("b", "w2")
 		clientA, clientB := a.connect(version), b.connect(version)
@@ -87,6 +89,7 @@ func (a *agent) updatesOfNoteOne() int {
 }
 
 func TestASubscriptionOutlivesTheServersProcess(t *testing.T) {
+	t.Parallel()
 	eachPairOfEras(t, func(t *testing.T, f *fixture, version string) {
 		a := f.agent("a", "w")
 		c := a.connect(version)
@@ -112,6 +115,7 @@ func TestASubscriptionNeedsTheWholeServer(t *testing.T) {
 }
 
 func TestEachAgentGetsLogLinesFromItsOwnLevelUp(t *testing.T) {
+	t.Parallel()
 	eachPairOfEras(t, func(t *testing.T, f *fixture, version string) {
 		// A legacy client sets its level once, and a modern one sends it with each call.
 		logAt := func(a *agent, level mcp.LoggingLevel) { //nolint:staticcheck // servers still use it
@@ -134,6 +138,7 @@ func TestEachAgentGetsLogLinesFromItsOwnLevelUp(t *testing.T) {
 }
 
 func TestALogLevelStartsNoServerAndOutlivesItsProcess(t *testing.T) {
+	t.Parallel()
 	for _, job := range []string{"legacy", "modern"} {
 		t.Run(job, func(t *testing.T) {
 			f := newSDKFixture(t, job)
@@ -150,6 +155,7 @@ func TestALogLevelStartsNoServerAndOutlivesItsProcess(t *testing.T) {
 }
 
 func TestASubscriptionIsAnsweredOnlyOnceTheServerHasDecided(t *testing.T) {
+	t.Parallel()
 	for _, job := range []string{"legacy", "modern"} {
 		t.Run(job, func(t *testing.T) {
 			a := newSDKFixture(t, job).agent("a", "w")

@@ -187,6 +187,7 @@ func TestACancelThatOvertakesItsCallOrEndsItsSessionStillCounts(t *testing.T) {
 }
 
 func TestACrashedServerComesBackForItsSubscribersWithNoCall(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		subscriptions := make(chan received, 1)
 		a := scripted(t, roles.ScopeShared, script{

@@ -36,6 +36,7 @@ func fileServer() script {
 }
 
 func TestAnAgentsOwnServerHasItsClientsRootsByTheFirstCall(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		_, c := scripted(t, roles.ScopeSession, fileServer()).agent("a", "w").connectWithRoot(version)
 		Equal(t, c.Text("t", "{}"), `["file:///added"]`)
@@ -75,6 +76,7 @@ func TestAModernServerGetsALegacyClientsRoots(t *testing.T) {
 }
 
 func TestTheWorktreeStaysTheRootOfOtherServers(t *testing.T) {
+	t.Parallel()
 	t.Run("one that agents share", func(t *testing.T) {
 		a := scripted(t, roles.ScopeWorkspace, fileServer()).agent("a", "w")
 		_, c := a.connectWithRoot(legacy)

@@ -41,6 +41,7 @@ func TestEqualIdsAndProgressTokensNeverCross(t *testing.T) {
 }
 
 func TestACancelOrADeadCallerEndsThatCallAlone(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		a, b := sharers(t)
 		b.hang(t.Context())
@@ -59,6 +60,7 @@ func TestACancelOrADeadCallerEndsThatCallAlone(t *testing.T) {
 }
 
 func TestAQuestionOrLogLineThatCouldBeEithersGoesToNeither(t *testing.T) {
+	t.Parallel()
 	eachEra(t, func(t *testing.T, version string) {
 		a, b := sharers(t)
 		c := a.connect(version)

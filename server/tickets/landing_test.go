@@ -45,6 +45,7 @@ func (f *fixture) landed(repo string) string {
 const logsCalls = `"on_attention": [{"run": "echo {{need}} {{ticket_title}} >>$HOME/calls"}], "on_done": [{"run": "echo done {{ticket_title}} >>$HOME/calls"}]`
 
 func TestAnAgentWithNoGitMendsAConflictAndNoMarkerLands(t *testing.T) {
+	t.Parallel()
 	for _, strategy := range []string{"merge", "squash", "rebase"} {
 		t.Run(strategy, func(t *testing.T) {
 			f := newFixture(t, "", `"tickets": {"commit": true, "merge": "`+strategy+`"}`)

@@ -90,6 +90,7 @@ func TestAHangIsAStallAndALongHookIsNot(t *testing.T) {
 }
 
 func TestALimitStopsATicketAndKeepsItsWork(t *testing.T) {
+	t.Parallel()
 	const spends = `hook SessionStart; hook UserPromptSubmit; hook "" '"cost":{"total_cost_usd":6}';`
 	for limit, script := range map[string]string{`"timeout": "1s"`: "", `"budget_usd": 5`: spends} {
 		t.Run(limit, func(t *testing.T) {
@@ -117,6 +118,7 @@ func TestAnAgentThatQuitsEarlyIsNudged(t *testing.T) {
 }
 
 func TestWorkStopsEarlyWhereEveryAgentFailsAlike(t *testing.T) {
+	t.Parallel()
 	for script, wantStarted := range map[string]int{
 		`echo "Not logged in" >&2; exit 1`: 3,
 		`hook StopFailure '"error":"authentication_failed","last_assistant_message":"Not logged in"'; exec sleep 600`: 1,

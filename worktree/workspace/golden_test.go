@@ -101,6 +101,7 @@ func (*fixedBroker) Release(context.Context, string) error { return nil }
 // A difference here is a change in what a client is given. If it is meant, run
 // the test with -update and read the diff.
 func TestEveryLaunchMatchesItsGoldenFile(t *testing.T) {
+	t.Parallel()
 	for _, client := range []string{"claude", "codex", "gemini", "opencode"} {
 		t.Run(client, func(t *testing.T) {
 			f := newFixture(t, "GIT_DEFAULT_REF_FORMAT=files") // Codex's files name the folders that hold refs.

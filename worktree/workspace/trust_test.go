@@ -13,6 +13,7 @@ import (
 )
 
 func TestEachSensitiveSettingNeedsTrustForItsExactContent(t *testing.T) {
+	t.Parallel()
 	for name, config := range map[string]string{
 		"hooks":   `{"hooks": {"post_create": [{"run": "echo %s"}]}}`,
 		"path":    `{"worktree": {"path": "../%s/{{.Slug}}"}}`,

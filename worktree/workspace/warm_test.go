@@ -87,6 +87,7 @@ func TestInitProposesAWarmHookForEachLockFile(t *testing.T) {
 }
 
 func TestInitProposesWhatTheInstallerReads(t *testing.T) {
+	t.Parallel()
 	const npm = "mkdir lib; touch package-lock.json; "
 	// No inputs are wanted where the install reads the project's own source.
 	for name, c := range map[string]struct{ files, want string }{
