@@ -44,9 +44,7 @@ func TestARestoreAfterGCLeavesASoundRepository(t *testing.T) {
 
 // killAfter runs the driver until it has been killed at the step with this name.
 func (f *fixture) killAfter(name string, args ...string) {
-	cmd := f.Command(f.root, driver(f.t), args...)
-	cmd.Env = f.Env.With("COPPICE_CRASH_AT=" + name)
-	out, _ := cmd.CombinedOutput()
+	out, _ := f.runAndKillAt(name, args...)
 	Contains(f.t, string(out), "killed after: "+name)
 }
 

@@ -7,17 +7,30 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/worktree"
 )
+
+// runAndKillAt runs the driver with SIGKILL after a step, given by its name or its number.
+func (f *fixture) runAndKillAt(step string, args ...string) (output []byte, err error) {
+	cmd := f.Command(f.root, driver(f.t), args...)
+	cmd.Env = f.Env.With("COPPICE_CRASH_AT=" + step)
+	output, err = cmd.CombinedOutput()
+	// A child that was being started holds the job's lock until it has become git.
+	// For that moment the job still counts as running.
+	for _, lock := range Must(filepath.Glob(filepath.Join(f.StateDir(), "jobs", "*.lock"))) {
+		unlock := Must(state.Lock(f.t.Context(), lock))
+		unlock()
+	}
+	return output, err
+}
 
 // killAtEachStep runs the driver again and again, with SIGKILL after its first
 // step, then its second, until it gets through. check follows each death.
 func (f *fixture) killAtEachStep(atLeast int, check func(), args ...string) {
 	for step := 1; ; step++ {
-		cmd := f.Command(f.root, driver(f.t), args...)
-		cmd.Env = f.Env.With(fmt.Sprint("COPPICE_CRASH_AT=", step))
-		out, err := cmd.CombinedOutput()
+		out, err := f.runAndKillAt(fmt.Sprint(step), args...)
 		if err == nil && step > atLeast {
 			return
 		} else if !strings.HasPrefix(string(out), "killed after") {

@@ -3,6 +3,7 @@ package worktree_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
@@ -67,15 +68,38 @@ func TestACreateFromThePoolIsUndoneIfGitRefusesTheBranch(t *testing.T) {
 	Equal(t, exists(f.Path("app.worktrees")), false)
 }
 
+// pathWithGitThatFirst returns a PATH whose git runs a script before it changes a ref.
+func (f *fixture) pathWithGitThatFirst(script string) string {
+	const wrapper = `#!/bin/sh
+if [ "$1" = update-ref ]; then %s; fi
+exec '%s' "$@"`
+	f.Write(f.Path("bin/git"), fmt.Sprintf(wrapper, script, Need(f.t, "git")))
+	return "PATH=" + f.Path("bin") + ":" + f.Env.Get("PATH")
+}
+
+func TestASlotWhoseBranchWasNeverMadeIsKeptOnlyIfItWasEdited(t *testing.T) {
+	f := newFixture(t)
+	Check(t, f.FillPool(t.Context(), 2))
+	f.Env = f.Env.With(f.pathWithGitThatFirst("exit 1")) // This is for the driver alone.
+	f.killAfter("slot moved in", "create", "untouched")
+	Equal(t, f.branches(), []string{"main"})
+	Equal(t, len(Must(f.Trash(t.Context()))), 0)
+
+	f.killAfter("slot moved in", "create", "edited")
+	f.Write(f.Path("app.worktrees/edited/README.md"), "mine")
+	restored, err := f.Restore(t.Context(), "edited", nil)
+	Check(t, err)
+	Equal(t, f.Read(restored.Path, "README.md"), "mine")
+}
+
 func TestNoStepRunsBeforeASlowGitHasMadeTheBranch(t *testing.T) {
 	f := newFixture(t)
-	f.Write(f.Path("bin/git"), "#!/bin/sh\n[ \"$1\" != update-ref ] || sleep 0.3\nexec "+Need(t, "git")+" \"$@\"\n")
 	var head string
 	prepare := func(_ context.Context, _ worktree.Worktree, dir string, _ *worktree.Report) error {
 		head = f.Git(dir, "rev-parse", "HEAD")
 		return nil
 	}
-	slowGit := f.Env.With("PATH=" + f.Path("bin") + ":" + f.Env.Get("PATH"))
+	slowGit := f.Env.With(f.pathWithGitThatFirst("sleep 0.3"))
 	f.reopen(f.root, worktree.Options{Env: slowGit, Steps: worktree.Steps{Prepare: prepare}})
 	Check(t, f.FillPool(t.Context(), 1))
 	for _, branch := range []string{"pooled", "checked-out"} {

@@ -96,7 +96,8 @@ func (r *Repo) mayHoldWork(ctx context.Context, wt Worktree, j *job) bool {
 	index := filepath.Join(wt.gitDir, "index")
 	if !state.Exists(index) { // Git writes it last.
 		_ = os.Remove(index + ".lock")
-		if err := run.Run(ctx, "read-tree", "HEAD"); err != nil {
+		// A new branch may not have been made yet.
+		if err := run.Run(ctx, "read-tree", cmp.Or(j.Commit, "HEAD")); err != nil {
 			return true
 		}
 	}

@@ -127,9 +127,7 @@ func (m *model) edit(dir string) {
 // runAndPerhapsKill runs the driver, and kills half of its runs at some step. It may
 // refuse, as it does a remove of the main checkout, but git must never fail under it.
 func (m *model) runAndPerhapsKill(args ...string) {
-	cmd := m.Command(m.root, driver(m.t), args...)
-	cmd.Env = m.Env.With(fmt.Sprint("COPPICE_CRASH_AT=", 1+m.random.IntN(12)))
-	out, _ := cmd.CombinedOutput()
+	out, _ := m.runAndKillAt(fmt.Sprint(1+m.random.IntN(12)), args...)
 	m.t.Logf("%s", out)
 	Lacks(m.t, string(out), "fatal:", "error:", "panic", "unsettled")
 }
