@@ -200,7 +200,7 @@ func (r *Repo) planAndReserve(ctx context.Context, c *pendingCreate) (rival *job
 }
 
 // tryReserve chooses a path and a port and begins the create's job, which
-// reserves them. If another job has the branch, it returns that job instead.
+// reserves them. If another job has the branch, or a rival one, it returns that job instead.
 func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, err error) {
 	unlock, err := r.lock(ctx)
 	if err != nil {
@@ -219,7 +219,7 @@ func (r *Repo) tryReserve(ctx context.Context, c *pendingCreate) (rival *job, er
 		folder = layout.Slug(folder) + "-" + state.NewID()
 	} else {
 		for _, j := range snap.jobs {
-			if j.Branch == branch {
+			if areRivals(j.Branch, branch) {
 				return &j, nil
 			}
 		}

@@ -78,7 +78,7 @@ exec '%s' "$@"`
 }
 
 func TestASlotWhoseBranchWasNeverMadeIsKeptOnlyIfItWasEdited(t *testing.T) {
-	f := newFixture(t)
+	f := newFixture(t, refsInFiles) // With a reftable, the branch is made before the slot moves.
 	Check(t, f.FillPool(t.Context(), 2))
 	f.Env = f.Env.With(f.pathWithGitThatFirst("exit 1")) // This is for the driver alone.
 	f.killAfter("slot moved in", "create", "untouched")
@@ -107,4 +107,29 @@ func TestNoStepRunsBeforeASlowGitHasMadeTheBranch(t *testing.T) {
 		Equal(t, created.Pooled, branch == "pooled")
 		Equal(t, head, created.Commit)
 	}
+}
+
+func TestABranchThatAnotherProgramHasJustMadeIsReportedAndKept(t *testing.T) {
+	f := newFixture(t)
+	makeBranch := func(context.Context, worktree.Worktree, string, *worktree.Report) error {
+		f.Git(f.root, "branch", "theirs")
+		return nil
+	}
+	f.reopen(f.root, worktree.Options{Steps: worktree.Steps{PreCreate: makeBranch}})
+	_, err := f.Create(t.Context(), "theirs", nil)
+	Is(t, err, worktree.ErrExists)
+	Equal(t, f.branches(), []string{"main"})
+	Equal(t, f.Git(f.root, "branch", "--format=%(refname:short)"), "main\ntheirs")
+}
+
+func TestGitIsNeverAskedAtOnceForABranchAndOneBelowIt(t *testing.T) {
+	f := newFixture(t)
+	busy := f.Path("busy")
+	overlapped := f.Path("overlapped")
+	f.Env = f.Env.With(f.pathWithGitThatFirst(fmt.Sprintf("mkdir %[1]s || touch %s; sleep 0.3; rmdir %[1]s", busy, overlapped)))
+	branches := []string{"fix", "fix/login"}
+	failures := f.together(len(branches), func(i int) []string { return []string{"create", branches[i]} })
+	Equal(t, len(failures), 1)
+	Contains(t, failures[0], "one would be a folder of the other")
+	Equal(t, exists(overlapped), false)
 }

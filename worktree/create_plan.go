@@ -168,6 +168,12 @@ func checkNameClash(branch string, known refs) error {
 	return nil
 }
 
+// areRivals reports whether two branches are the same, or one would be a folder of the
+// other. If git is asked for two such at once, it can fail both and leave files in the way.
+func areRivals(a, b string) bool {
+	return a == b || strings.HasPrefix(a, b+"/") || strings.HasPrefix(b, a+"/")
+}
+
 func nameClash(branch, other string) error {
 	return fault.Errorf(ErrExists, "git cannot have a branch %s beside %s: one would be a folder of the other", branch, other)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/coppice/coppice/internal/crash"
+	"github.com/coppice/coppice/internal/fault"
 	"github.com/coppice/coppice/internal/git"
 	"github.com/coppice/coppice/internal/layout"
 )
@@ -93,6 +94,10 @@ func (r *Repo) createBranch(ctx context.Context, run git.Runner, c *pendingCreat
 		c.job.Commit = ""
 		if stderrContains(err, "exists; cannot create") {
 			return nameClash(c.Branch, clashingBranch(err))
+		}
+		if stderrContains(err, "reference already exists") {
+			return fault.Hint(fault.Errorf(ErrExists, "another program has just made the branch %s", c.Branch),
+				"Create it again to use that branch, or choose another name.")
 		}
 		return err
 	}

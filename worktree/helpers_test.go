@@ -35,7 +35,7 @@ func newFixture(t *testing.T, env ...string) *fixture {
 	return f
 }
 
-// refsInFiles is for a test of setup, which refuses a reftable.
+// refsInFiles is for a test that needs that format, as those of setup do.
 const refsInFiles = "GIT_DEFAULT_REF_FORMAT=files"
 
 func (f *fixture) reopen(dir string, opts worktree.Options) {
