@@ -32,6 +32,7 @@ func run(w *World, title string, hook hooks.Hook) hooks.Result {
 }
 
 func TestAValueArrivesByteForByteInEveryPosition(t *testing.T) {
+	t.Parallel()
 	parts := map[string]string{
 		`{{ticket_title}}`: "\x00", `'{{.ticket_title}}'`: "\x00", `"{{ticket_title}}"`: "\x00", `'a"{{ticket_title}}$b'`: "a\"\x00$b",
 		`"it's {{ticket_title}}\$"`: "it's \x00$", `x`: "x", `\'`: "'", `"$(printf %s. {{ticket_title}})"`: "\x00.",
@@ -133,6 +134,7 @@ func pidIn(w *World, file string) int {
 }
 
 func TestATimeoutOrCancellationEndsTheWholeGroup(t *testing.T) {
+	t.Parallel()
 	w := New(t)
 	const stubborn = "(trap '' TERM; sleep 600) & echo $! >pid; echo started; wait"
 	gone := func() bool { _, err := proc.Identify(pidIn(w, "pid")); return err != nil }
@@ -150,6 +152,7 @@ type onWrite func()
 func (f onWrite) Write(data []byte) (int, error) { f(); return len(data), nil }
 
 func TestABackgroundChildIsASuccessAndLivesOn(t *testing.T) {
+	t.Parallel()
 	w := New(t)
 	result := run(w, "", hooks.Hook{Run: "(for i in $(seq 3000); do [ -e go ] && break; sleep 0.02; done; echo log; sleep 0.1; echo log; touch survived) & echo started"})
 	Equal(t, fmt.Sprint(result.Success, " ", result.Stdout), "true started\n")

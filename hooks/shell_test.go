@@ -20,6 +20,7 @@ var bashScripts = []string{
 }
 
 func TestAHookThatIsWrittenForBashWorks(t *testing.T) {
+	t.Parallel()
 	Need(t, "bash")
 	w := New(t)
 	for _, script := range append(bashScripts, "export UID=7 && [[ $UID = 7 ]] && echo ok", "set -o pipefail; false | true || echo ok", "cd home && env A=b sh -c '[[ -d . ]] && echo ok'", "bash -c '[[ -d . ]] && echo ok'") {
@@ -63,6 +64,7 @@ func TestAHookThatNoShellUnderstandsFailsBeforeItStarts(t *testing.T) {
 }
 
 func TestBashItselfPassesForEveryBashism(t *testing.T) {
+	t.Parallel()
 	w, bash := New(t), Need(t, "bash")
 	for _, script := range bashScripts {
 		set := Must(compile(hooks.PreMerge, hooks.Hook{Run: script}))

@@ -33,6 +33,7 @@ func (s *scene) typeCommand(session, dir, command string) {
 }
 
 func TestAnAdoptedWindowIsASession(t *testing.T) {
+	t.Parallel()
 	s, ctx := newScene(t, sessions.LauncherTmux, ""), t.Context()
 	wt := Must(s.project.Create(ctx, "a", nil))
 	s.openShell("host", "worker one", wt.Path)
@@ -62,6 +63,7 @@ func TestAnAdoptedWindowIsASession(t *testing.T) {
 }
 
 func TestAMessageNeverReachesTheShellOfAnAdoptedWindow(t *testing.T) {
+	t.Parallel()
 	s, ctx := newScene(t, sessions.LauncherTmux, ""), t.Context()
 	root := s.project.Root()
 	s.openShell("host", "w", root)
@@ -77,6 +79,7 @@ func TestAMessageNeverReachesTheShellOfAnAdoptedWindow(t *testing.T) {
 }
 
 func TestOnlyAClientsOwnInterfaceIsTypedTo(t *testing.T) {
+	t.Parallel()
 	s, ctx := newScene(t, sessions.LauncherTmux, ""), t.Context()
 	root := s.project.Root()
 	s.openShell("one", "script", root)
@@ -91,6 +94,7 @@ func TestOnlyAClientsOwnInterfaceIsTypedTo(t *testing.T) {
 }
 
 func TestAWrapperIsNotTakenForItsAgent(t *testing.T) {
+	t.Parallel()
 	for _, agent := range []string{"claude", "script"} {
 		s, ctx := newScene(t, sessions.LauncherTmux, ""), t.Context()
 		root := s.project.Root()
@@ -103,6 +107,7 @@ func TestAWrapperIsNotTakenForItsAgent(t *testing.T) {
 }
 
 func TestAMessageLeavesSynchronizedPanesAlone(t *testing.T) {
+	t.Parallel()
 	s, ctx := newScene(t, sessions.LauncherTmux, ""), t.Context()
 	root := s.project.Root()
 	s.openShell("host", "w", root)

@@ -72,6 +72,7 @@ func TestASessionCalledSharedOwnsNoDaemon(t *testing.T) {
 }
 
 func TestOfManySpawnsWithOneIDOneWins(t *testing.T) {
+	t.Parallel()
 	_, project, wt := newProject(t, "exec sleep 600")
 	m := sessions.New(project, nil)
 	var refused atomic.Int32
@@ -90,6 +91,7 @@ func TestOfManySpawnsWithOneIDOneWins(t *testing.T) {
 }
 
 func TestABackgroundAgentNeverTakesItsSpawnersRole(t *testing.T) {
+	t.Parallel()
 	w, project, wt := newProject(t, "true")
 	for variable, want := range map[string]string{"COPPICE_ROLE=mayor": "worker", "GT_ROLE=mayor": "worker", "OTHER=mayor": ""} {
 		host := Must(workspace.Open(t.Context(), project.Root(), &workspace.Options{Env: w.Env.With(variable), Helper: "true"}))
@@ -99,6 +101,7 @@ func TestABackgroundAgentNeverTakesItsSpawnersRole(t *testing.T) {
 }
 
 func TestAForegroundAgentIsASessionWhileItRuns(t *testing.T) {
+	t.Parallel()
 	_, project, wt := newProject(t, "(sleep 600 &); exec sleep 600")
 	m := sessions.New(project, nil)
 	launch := Must(project.Command(t.Context(), wt, nil))
@@ -118,6 +121,7 @@ func TestAForegroundAgentIsASessionWhileItRuns(t *testing.T) {
 }
 
 func TestAnAgentWithNoProcessHereHoldsItsWorktreeWhileItIsSeenAlive(t *testing.T) {
+	t.Parallel()
 	w, project, wt := newProject(t, "true")
 	alive := true
 	cloud := sessionsmock.NewMockLauncher(gomock.NewController(t))
@@ -187,6 +191,7 @@ func (m meddling) Start(_ context.Context, spec sessions.Spec) (sessions.Handle,
 func (meddling) Stop(context.Context, sessions.Handle) error { return nil }
 
 func TestASpawnThatIsUnderWayLendsItsRoleToNobody(t *testing.T) {
+	t.Parallel()
 	w, project, _ := newProject(t, "exec sleep 600")
 	project = Must(workspace.Open(t.Context(), project.Root(), &workspace.Options{Env: w.Env, Helper: "true"}))
 	wt := Must(project.Create(t.Context(), "review", &worktree.CreateOptions{Role: "witness"})).Worktree

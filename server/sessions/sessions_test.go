@@ -23,6 +23,7 @@ import (
 )
 
 func TestProcess(t *testing.T) {
+	t.Parallel()
 	sessionstest.CheckLauncher(t, func(*testing.T) sessions.Launcher { return sessions.Process{Grace: 100 * time.Millisecond} })
 }
 
@@ -34,11 +35,13 @@ func newTmux(t *testing.T) (*World, sessions.Tmux) {
 }
 
 func TestTmux(t *testing.T) {
+	t.Parallel()
 	_, tmux := newTmux(t)
 	sessionstest.CheckLauncher(t, func(*testing.T) sessions.Launcher { return tmux })
 }
 
 func TestTmuxWindowsShareASessionAndTakeText(t *testing.T) {
+	t.Parallel()
 	w, tmux := newTmux(t)
 	handles := make([]sessions.Handle, 6)
 	var all sync.WaitGroup
@@ -68,6 +71,7 @@ func TestTmuxWindowsShareASessionAndTakeText(t *testing.T) {
 }
 
 func TestTmuxsOwnErrorIsKept(t *testing.T) {
+	t.Parallel()
 	w, tmux := newTmux(t)
 	tmux.Socket = w.Path(strings.Repeat("x", 120))
 	_, err := tmux.Start(t.Context(), sessions.Spec{Dir: w.Dir, Argv: []string{"true"}})
@@ -85,6 +89,7 @@ func newProject(t *testing.T, agent string) (*World, *workspace.Project, worktre
 }
 
 func TestASessionIsSeenStoppedAndCleanedUpFromAnotherManager(t *testing.T) {
+	t.Parallel()
 	w, project, wt := newProject(t, `sleep 600 & echo "args: $*"; while [ ! -e quit ]; do sleep 0.02; done`)
 	s := Must(sessions.New(project, nil).Spawn(t.Context(), wt, &sessions.SpawnOptions{Launcher: "process"}))
 	m := sessions.New(project, nil)
@@ -106,6 +111,7 @@ func TestASessionIsSeenStoppedAndCleanedUpFromAnotherManager(t *testing.T) {
 }
 
 func TestSpawnSaysWhichDialogTheClientWillStopAt(t *testing.T) {
+	t.Parallel()
 	w, project, wt := newProject(t, "exec sleep 600")
 	m := sessions.New(project, &sessions.Options{TmuxSocket: w.TmuxSocket()})
 	s := Must(m.Spawn(t.Context(), wt, nil))

@@ -35,6 +35,7 @@ func (w *carelessWatch) Look() drivers.Status {
 
 // CheckDriver fails its test, so the driver is checked in a child process.
 func TestCheckDriverFailsACarelessWatcher(t *testing.T) {
+	t.Parallel()
 	const variable = "DRIVER_IS_CARELESS"
 	if os.Getenv(variable) != "" {
 		driverstest.CheckDriver(t, careless{})

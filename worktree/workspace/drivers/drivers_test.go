@@ -18,6 +18,7 @@ import (
 )
 
 func TestTheBuiltInDrivers(t *testing.T) {
+	t.Parallel()
 	for _, driver := range drivers.BuiltIn() {
 		t.Run(driver.Client().Name, func(t *testing.T) { driverstest.CheckDriver(t, driver) })
 	}
@@ -36,6 +37,7 @@ func (r renamed) Client() mcpcfg.Client {
 }
 
 func TestAHostsDriverAddsAClientOrReplacesOne(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"acme", "acme-code", "codex"} {
 		w := New(t)
 		root := w.Repo("app")
@@ -107,6 +109,7 @@ func (m mistaken) Prepare(ctx context.Context, request drivers.Request) (drivers
 
 // CheckDriver fails its test, so each broken driver is checked in a child process.
 func TestCheckDriverFailsABrokenDriver(t *testing.T) {
+	t.Parallel()
 	const variable = "DRIVER_MISTAKE"
 	if os.Getenv(variable) != "" {
 		driverstest.CheckDriver(t, mistaken{t: t, mistake: os.Getenv(variable)})
@@ -130,6 +133,7 @@ func (f forked) Client() mcpcfg.Client {
 }
 
 func TestABuiltInDriverHoldsTheRoleUnderAnotherName(t *testing.T) {
+	t.Parallel()
 	for _, driver := range drivers.BuiltIn() {
 		t.Run(driver.Client().Name, func(t *testing.T) { driverstest.CheckDriver(t, forked{driver}) })
 	}

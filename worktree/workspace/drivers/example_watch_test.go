@@ -73,6 +73,7 @@ exec sleep 600
 `
 
 func TestAHostsWatcherGivesASessionItsActivity(t *testing.T) {
+	t.Parallel()
 	w := testenv.New(t)
 	w.Write(w.Path("bin", "acme"), acmeScript)
 	project := testenv.Must(workspace.Open(t.Context(), w.Repo("app"), &workspace.Options{
