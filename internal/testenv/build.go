@@ -42,6 +42,11 @@ func MainWithHelper(m *testing.M, helper *string) {
 	_ = flag.Set("rapid.nofailfile", "true")
 	testing.Init()
 	_ = flag.Set("test.parallel", fmt.Sprint(TestsPerCore*runtime.GOMAXPROCS(0)))
+	// With no log of the files that were used, `go test` does not cache the result. It could
+	// not see a change in git or in a program that [Build] makes. And it would spend many
+	// seconds on resolving each scratch path in that log.
+	flag.Parse()
+	_ = flag.Set("test.testlogfile", "")
 	dir, err := os.MkdirTemp("", "coppice-bin-")
 	if err != nil {
 		panic(err)
