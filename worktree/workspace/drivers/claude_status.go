@@ -104,7 +104,8 @@ func (w *claudeWatch) findStatusFile() string {
 
 // followFile takes the file's word where it is later than the hooks'.
 func (w *claudeWatch) followFile() {
-	isLater := w.file.since.After(w.changed)
+	before := w.changed
+	isLater := w.file.since.After(before)
 	switch w.file.status {
 	case "busy", "shell":
 		w.turn.wasBusy = true
@@ -125,6 +126,11 @@ func (w *claudeWatch) followFile() {
 		if !w.Headless && (isLater || w.turn.stopped) {
 			w.set(ActivityUnknown, "the client's status file has a status that is not known: "+w.file.status)
 		}
+	}
+	// A change that the file told of dates from then, and not from this look. The client
+	// may have moved on in between, and its next status must still count as later.
+	if isLater && w.changed.After(before) {
+		w.changed = w.file.since
 	}
 }
 

@@ -195,3 +195,16 @@ func TestClaudeSaysWhenItsTranscriptGivesNoTokens(t *testing.T) {
 		Equal(t, c.settle().Usage, drivers.Usage{InputTokens: 7})
 	})
 }
+
+// The client takes the time before it writes the file, and a look can come between the two.
+func TestClaudesMenuIsSeenThoughItOpenedWhileTheFileStillSaidBusy(t *testing.T) {
+	withClaude(t, func(t *testing.T, c *claudeStandIn) {
+		c.hook("SessionStart", "")
+		busy := statusNow("busy")
+		time.Sleep(time.Second)
+		waiting := statusNow("waiting")
+		time.Sleep(time.Second)
+		Equal(t, c.writeFile(busy).Activity, drivers.ActivityWorking)
+		Equal(t, c.writeFile(waiting).Activity, drivers.ActivityWaiting)
+	})
+}
