@@ -3,7 +3,6 @@ package worktree
 import (
 	"context"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,7 +52,7 @@ func (loc *location) listFromHeads(gitDirs map[string]string) (listed []Worktree
 // an ordinary file that holds a commit, or names a branch that is not another's alias.
 func (loc *location) readHead(gitDir string) (wt Worktree, plain bool) {
 	head := filepath.Join(gitDir, "HEAD")
-	if isSymlink(head) {
+	if layout.IsSymlink(head) {
 		return Worktree{}, false
 	}
 	text := layout.ReadLine(head)
@@ -67,11 +66,6 @@ func (loc *location) readHead(gitDir string) (wt Worktree, plain bool) {
 	}
 	// An alias is never packed, so it has a file of its own.
 	ref := filepath.Join(loc.Common, headsPrefix, branch)
-	isAlias := isSymlink(ref) || strings.HasPrefix(layout.ReadLine(ref), "ref:")
+	isAlias := layout.IsSymlink(ref) || strings.HasPrefix(layout.ReadLine(ref), "ref:")
 	return Worktree{Branch: branch}, !isAlias
-}
-
-func isSymlink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
 }

@@ -159,7 +159,7 @@ func (c *conversion) planGitFiles(common, gitDir string, main Worktree) {
 func (c *conversion) planHookLinks() {
 	hooks := filepath.Join(c.Old, ".git", "hooks")
 	paths := []string{hooks}
-	if _, err := os.Readlink(hooks); err != nil {
+	if !layout.IsSymlink(hooks) {
 		paths = joinAll(hooks, state.Names(hooks, ""))
 	}
 	for _, path := range paths {

@@ -44,11 +44,17 @@ func ReadLine(path string) string {
 	return strings.TrimRight(string(data), "\r\n")
 }
 
+// IsSymlink reports whether path is a symlink, even a broken one.
+func IsSymlink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
 // ThroughSymlink reports whether the way from dir to the file rel, not
 // counting the file itself, leads through a symlink.
 func ThroughSymlink(dir, rel string) bool {
 	for parent := filepath.Dir(rel); parent != "."; parent = filepath.Dir(parent) {
-		if _, err := os.Readlink(filepath.Join(dir, parent)); err == nil {
+		if IsSymlink(filepath.Join(dir, parent)) {
 			return true
 		}
 	}

@@ -31,8 +31,7 @@ const (
 // makePrivate has git ignore a file before anything secret is written to it, and
 // says how far that worked.
 func (s *syncer) makePrivate(ctx context.Context, name string) (fileKind, error) {
-	_, err := os.Readlink(filepath.Join(s.wt.Path, name))
-	if err == nil || layout.ThroughSymlink(s.wt.Path, name) {
+	if layout.IsSymlink(filepath.Join(s.wt.Path, name)) || layout.ThroughSymlink(s.wt.Path, name) {
 		s.warnf(warning.ServerConfig, "%s was not written, as it is behind a symlink", name)
 		return exposed, nil
 	}
