@@ -131,6 +131,14 @@ func (b *liveBoard) approve(id, dir, text string) {
 	Must(b.foreman.Approve(b.T.Context(), id, "Add the work"))
 }
 
+// seeApproved waits until both the row and the diff show the work that is now in review.
+// Its text alone proves neither, since the pane also shows what is not yet approved.
+func (b *liveBoard) seeApproved(id, text string) {
+	b.T.Helper()
+	commit := b.ticket(id).Approved.Commit[:10]
+	b.see("^>! "+id+" review", "^Approved as commit "+commit, `^\+`+text)
+}
+
 func TestTheBoardSteersAgents(t *testing.T) {
 	b := newScriptedBoard(t)
 	b.open()
@@ -197,7 +205,7 @@ func TestTheBoardLandsOnlyTheCommitThatItShowed(t *testing.T) {
 	b.approve(id, dir, "first "+escapes+"\n")
 	b.open()
 	b.press("x", "Try again.", "Enter")
-	b.see("The stage of " + id + " is now working")
+	b.see("The stage of "+id+" is now working", "^>  "+id+" working")
 	b.approve(id, dir, "second "+escapes+"\n")
 	b.see("^>! " + id + " review")
 	b.press("a")
@@ -209,7 +217,7 @@ func TestTheBoardLandsOnlyTheCommitThatItShowed(t *testing.T) {
 	b.see("Accept .* with commit " + b.ticket(id).Approved.Commit[:10])
 	Must(b.foreman.Reject(t.Context(), id, "From elsewhere."))
 	b.approve(id, dir, "third\n")
-	b.see(`^\+third`)
+	b.seeApproved(id, "third")
 	b.press("y")
 	b.see("the work in review is", "Read its diff again")
 	b.press("Escape")
@@ -223,11 +231,15 @@ func TestTheBoardLandsOnlyTheCommitThatItShowed(t *testing.T) {
 	b.checkNoEscapePassed()
 	b.Sh(b.Dir, "rm verdict verdict.began")
 
-	// The board stays live during a landing, and quitting leaves the work in the queue.
-	b.approve(id, dir, "fourth\n")
+	// The pane follows the worktree, and then shows the same text as approved.
+	b.Write(dir+"/"+id+".txt", "fourth\n")
 	b.see(`^\+fourth`)
+	b.approve(id, dir, "fourth\n")
+	b.seeApproved(id, "fourth")
 	b.press("a")
 	b.see("The work has changed")
+
+	// The board stays live during a landing, and quitting leaves the work in the queue.
 	b.press("a", "y")
 	Eventually(t, "the check runs", func() bool { return state.Exists(b.Path("verdict.began")) })
 	b.press("4", "q")
@@ -244,7 +256,7 @@ func TestTheBoardLandsOnlyTheCommitThatItShowed(t *testing.T) {
 	b.approve(next, b.spawn(next), "fifth\n")
 	b.open()
 	b.press("3")
-	b.see(`^\+fifth`)
+	b.seeApproved(next, "fifth")
 	b.press("a", "y", "q", "w")
 	b.see("The board then quits")
 	b.Write(b.Path("verdict"), "pass")
