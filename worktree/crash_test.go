@@ -28,8 +28,14 @@ func (f *fixture) runAndKillAt(step string, args ...string) (output []byte, err 
 
 // killAtEachStep runs the driver again and again, with SIGKILL after its first
 // step, then its second, until it gets through. check follows each death.
+// Unless the run is [Thorough], it strides through a long operation.
 func (f *fixture) killAtEachStep(atLeast int, check func(), args ...string) {
-	for step := 1; ; step++ {
+	const sampledKills = 4
+	stride := max(1, atLeast/sampledKills)
+	if Thorough {
+		stride = 1
+	}
+	for step := 1; ; step += stride {
 		out, err := f.runAndKillAt(fmt.Sprint(step), args...)
 		if err == nil && step > atLeast {
 			return

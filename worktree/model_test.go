@@ -16,8 +16,15 @@ import (
 
 var (
 	modelSeeds = flag.Int("model.seeds", 1, "how many seeds the model test runs on each kind of repository")
-	modelSteps = flag.Int("model.steps", 45, "how many steps each of those runs takes")
+	modelSteps = flag.Int("model.steps", usualSteps(), "how many steps each of those runs takes")
 )
+
+func usualSteps() int {
+	if Thorough {
+		return 45
+	}
+	return 15
+}
 
 // repositoryKinds each turn the fixture's clone into a set-up that people have, and
 // return its main checkout.

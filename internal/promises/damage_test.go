@@ -95,8 +95,12 @@ func TestADamagedFileCostsOnlyItselfIsReportedAndWidensNothing(t *testing.T) {
 		whole[kind] = p.Read(path)
 	}
 
+	percentsLeft := []int{0}
+	if Thorough {
+		percentsLeft = append(percentsLeft, 50)
+	}
 	for row, kinds := range damagedTogether {
-		for _, percent := range []int{0, 50} {
+		for _, percent := range percentsLeft {
 			t.Logf("%v cut to %d%%", kinds, percent)
 			for _, kind := range kinds {
 				p.Write(files[kind], whole[kind][:len(whole[kind])*percent/100])
