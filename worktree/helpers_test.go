@@ -110,7 +110,7 @@ func (f *fixture) messUp(dir string) {
 		echo new >untracked.txt; echo SECRET=1 >.env; chmod 600 .env; mkdir -p node_modules/x; echo cache >node_modules/x/i.js`)
 }
 
-func driver(t *testing.T) string { return Build(t, "./testdata/driver", "-tags=crashpoints") }
+func driver(t *testing.T) string { return BuildKillable(t, "./testdata/driver") }
 
 // together runs n driver processes at once and returns the output of those that failed.
 func (f *fixture) together(n int, args func(i int) []string) (failures []string) {

@@ -64,7 +64,7 @@ type warmWorld struct {
 }
 
 func newWarmWorld(t *testing.T, with installer) *warmWorld {
-	w := &warmWorld{World: New(t), installer: with, coppice: Build(t, Module+"/examples/cli", "-tags=crashpoints")}
+	w := &warmWorld{World: New(t), installer: with, coppice: BuildKillable(t, Module+"/examples/cli")}
 	w.Env = w.Env.With("npm_config_offline=true", "npm_config_audit=false", "npm_config_update_notifier=false")
 	w.Env = w.Env.With("PATH=" + tool(t, "conda/bin") + ":/usr/bin:/bin")
 	w.root = w.Repo("app")

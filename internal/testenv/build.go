@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 	"testing"
 
@@ -62,11 +61,24 @@ func MainWithHelper(m *testing.M, helper *string) {
 }
 
 // Build compiles a program once per test binary, whose TestMain calls [Main].
-func Build(t testing.TB, pkg string, flags ...string) string {
+func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	key := fmt.Sprint(pkg, flags)
-	compileOnce := sync.OnceValues(func() (string, error) { return compile(pkg, flags) })
-	stored, _ := builds.LoadOrStore(key, compileOnce)
+	return buildOnce(t, pkg, stripped)
+}
+
+// BuildKillable is [Build] for a program that dies at the step in COPPICE_CRASH_AT.
+func BuildKillable(t testing.TB, pkg string) string {
+	t.Helper()
+	return buildOnce(t, pkg, stripped+" -X "+Module+"/internal/crash.armed=yes")
+}
+
+// stripped leaves out what only a debugger needs, which makes linking quicker.
+const stripped = "-s -w"
+
+func buildOnce(t testing.TB, pkg, linkerFlags string) string {
+	t.Helper()
+	compileOnce := sync.OnceValues(func() (string, error) { return compile(pkg, linkerFlags) })
+	stored, _ := builds.LoadOrStore(pkg+" "+linkerFlags, compileOnce)
 	build := stored.(func() (string, error))
 	path, err := build()
 	Check(t, err)
@@ -74,14 +86,14 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 }
 
 // compile builds a program in a folder of its own, and returns its path.
-func compile(pkg string, flags []string) (string, error) {
+func compile(pkg, linkerFlags string) (string, error) {
 	dir, err := os.MkdirTemp(binDir, "")
 	if err != nil {
 		return "", err
 	}
 	path := filepath.Join(dir, filepath.Base(pkg))
-	args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", path}, flags, []string{pkg})
-	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-ldflags="+linkerFlags, "-o", path, pkg)
+	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, out)
 	}
 	return path, nil
