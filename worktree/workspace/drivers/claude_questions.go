@@ -141,6 +141,7 @@ func (w *claudeWatch) Answer(answer Answer) error {
 	request.hook.Reply(jsonc.Marshal(map[string]output{"hookSpecificOutput": reply}))
 
 	w.requests = w.requests[1:]
+	w.turn.answered = time.Now()
 	w.settleTool(request.toolID, reply.Decision.Behavior == "allow")
 	if len(w.requests) == 0 {
 		w.set(ActivityWorking, "")

@@ -143,6 +143,12 @@ func (w *claudeWatch) enterDialog(isLater bool) {
 	if len(w.turn.tools) > 0 && time.Since(w.file.since) < hookPatience {
 		return
 	}
+	// A host can answer before the client has drawn the dialog. The file then tells
+	// of that dialog afterwards, until the client has read the answer.
+	const answerPatience = 3 * time.Second
+	if time.Since(w.turn.answered) < answerPatience {
+		return
+	}
 	w.set(ActivityWaiting, "")
 	w.dialog = &Question{ID: state.NewID(), Kind: AskDialog, Text: w.file.waitingFor}
 	if len(w.turn.tools) == 1 {

@@ -53,6 +53,8 @@ type claudeTurn struct {
 	// stopped is set once the Stop hook has run, and background describes what still ran then.
 	stopped    bool
 	background string
+	// answered is when a host last answered a dialog.
+	answered time.Time
 }
 
 // claudeTool is a call that has begun.

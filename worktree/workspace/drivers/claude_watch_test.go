@@ -53,10 +53,15 @@ func (c *claudeStandIn) hook(event, members string) drivers.Status {
 	return c.settle()
 }
 
-// writeFile replaces the status file with one that has these members.
-func (c *claudeStandIn) writeFile(members string) drivers.Status {
+// replaceFile replaces the status file with one that has these members.
+func (c *claudeStandIn) replaceFile(members string) {
 	text := fmt.Sprintf(`{"pid":%d,"sessionId":"c","startedAt":%d,%s}`, c.PID(), time.Now().UnixMilli(), members)
 	Check(c.t, os.WriteFile(c.statusFile, []byte(text), 0o600))
+}
+
+// writeFile is replaceFile, and returns the status that follows.
+func (c *claudeStandIn) writeFile(members string) drivers.Status {
+	c.replaceFile(members)
 	return c.settle()
 }
 
@@ -207,4 +212,24 @@ func TestClaudesMenuIsSeenThoughItOpenedWhileTheFileStillSaidBusy(t *testing.T) 
 		Equal(t, c.writeFile(busy).Activity, drivers.ActivityWorking)
 		Equal(t, c.writeFile(waiting).Activity, drivers.ActivityWaiting)
 	})
+}
+
+// A host can answer before the client has drawn the dialog, which then shows for a moment.
+func TestClaudesAnsweredDialogDoesNotComeBack(t *testing.T) {
+	for _, allow := range []bool{true, false} {
+		withClaude(t, func(t *testing.T, c *claudeStandIn) {
+			c.beginTurn()
+			c.hook("PreToolUse", claudeAsksLs)
+			c.hook("PermissionRequest", claudeAsksLs)
+			Check(t, c.watch.Answer(drivers.Answer{Allow: allow}))
+
+			time.Sleep(100 * time.Millisecond)
+			c.replaceFile(statusNow("waiting"))
+			time.Sleep(time.Second)
+			Equal(t, c.watch.Look().Activity, drivers.ActivityWorking)
+
+			// A dialog that stays is a real one.
+			Equal(t, c.settle().Activity, drivers.ActivityWaiting)
+		})
+	}
 }
