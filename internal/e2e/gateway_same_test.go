@@ -72,7 +72,7 @@ func TestAFolderThatClaudeAddsReachesItsFileServer(t *testing.T) {
 // returns a function that says how many requests for the gateway it was sent.
 func (w *world) useProxy() (misdirected func() int64) {
 	model := Must(url.Parse(w.model.URL))
-	toModel := httputil.NewSingleHostReverseProxy(model)
+	toModel := withBodyInMemory(httputil.NewSingleHostReverseProxy(model))
 	var count atomic.Int64
 	proxy := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		if r.Host == model.Host && r.Method != http.MethodConnect {

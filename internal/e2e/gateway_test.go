@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -98,6 +101,20 @@ func TestRealServersLeakNothingBetweenAgents(t *testing.T) {
 	Equal(t, theirs.Get("[branches,thoughtHistoryLength]|@ugly").Raw, "[[],1]")
 }
 
+// withBodyInMemory reads a request whole before a reverse proxy gets it. Go's server closes the
+// body once the response begins. A proxy that was still reading it would cut the response off.
+func withBodyInMemory(proxy *httputil.ReverseProxy) http.Handler {
+	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(out, err.Error(), http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(out, r)
+	})
+}
+
 func TestTheConformanceSuitePassesThroughTheGateway(t *testing.T) {
 	w := newWorld(t)
 	upstream := Build(t, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
@@ -108,10 +125,10 @@ func TestTheConformanceSuitePassesThroughTheGateway(t *testing.T) {
 
 	// The suite sends no token. This front adds it, and passes Host and Origin on.
 	target := Must(url.Parse(entry.URL))
-	front := httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
+	front := httptest.NewServer(withBodyInMemory(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
 		r.Out.URL = target
 		r.Out.Header.Set("Authorization", entry.Headers["Authorization"])
-	}})
+	}}))
 	defer front.Close()
 	out := w.run(w.Dir, npmBin(t, "conformance"), "server", "--url", front.URL+"/mcp")
 	_, summary, _ := strings.Cut(out, "=== SUMMARY ===")
