@@ -91,6 +91,8 @@ func TestCodexIsWatchedAndResumedInAWindow(t *testing.T) {
 	w.Write(a.dir+"/go", "")
 	conversation := a.awaitCodexDone("AT_START").Conversation
 	Contains(t, w.model.lastRequest(), `"model":"chosen"`, `USERS_OWN\n\nHOSTS_OWN`)
+	// The model can hear of a message before the watch has recorded that turn.
+	Eventually(t, "the log has the message's turn", func() bool { return strings.Contains(a.log(), "AT_START\nDONE") })
 	Contains(t, a.log(), "> FIRST\n* exec_command: until", "\n  went-2\nDONE\n> [message ")
 
 	t.Log("A message is words, whatever it starts with and however long it is.")
