@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -75,6 +76,24 @@ func (a *liveAgent) awaitTold(text string) {
 	a.w.T.Helper()
 	Eventually(a.w.T, "the model is told "+text, func() bool { return strings.Contains(a.w.model.lastRequest(), text) })
 }
+
+// finishTurn waits for the end of the turn in which the model is told the text. The
+// model can hear a message while the session still shows the idle from before it, so
+// this must go through WaitFor, which knows that the message is still queued.
+func (a *liveAgent) finishTurn(text string) sessions.Session {
+	a.w.T.Helper()
+	a.awaitTold(text)
+	idle := a.await(sessions.ActivityIdle)
+	Equal(a.w.T, idle.Result, "DONE")
+	return idle
+}
+
+func (a *liveAgent) awaitScreen(text string) {
+	a.w.T.Helper()
+	Eventually(a.w.T, "the window shows "+text, func() bool { return strings.Contains(a.screen(), text) })
+}
+
+func (a *liveAgent) hasFile(name string) bool { return state.Exists(a.dir + "/" + name) }
 
 func (a *liveAgent) send(text string) sessions.Delivery {
 	return Must(a.manager.Deliver(a.w.T.Context(), a.id, text)).Delivery

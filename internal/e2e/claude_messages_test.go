@@ -60,7 +60,7 @@ func TestAHundredMessagesReachClaudeOnceEachAndInOrder(t *testing.T) {
 	})
 
 	Equal(t, regexp.MustCompile(`note-\d+`).FindAllString(w.model.lastRequest(), -1), sent)
-	Equal(t, a.has("answered"), false)
+	Equal(t, a.hasFile("answered"), false)
 	if dialogs < 5 {
 		t.Errorf("only %d dialogs were met", dialogs)
 	}

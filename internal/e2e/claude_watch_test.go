@@ -30,8 +30,6 @@ func inWindow(prompt string) sessions.SpawnOptions {
 	return sessions.SpawnOptions{LaunchOptions: workspace.LaunchOptions{Role: "worker", Prompt: prompt, PermissionMode: "default"}}
 }
 
-func (a *liveAgent) has(file string) bool { return state.Exists(a.dir + "/" + file) }
-
 // checkUsage compares the session's figures with the number of the model's turns.
 func (a *liveAgent) checkUsage(turns int) {
 	a.w.T.Helper()
@@ -57,7 +55,7 @@ func TestClaudesDialogsAreAnsweredByAnswersAlone(t *testing.T) {
 	a.answer(sessions.Answer{Allow: true})
 	a.awaitTold("No, do not run that.")
 	Equal(t, a.await(sessions.ActivityIdle).Result, "DONE")
-	Equal(t, []bool{a.has("denied"), a.has("allowed")}, []bool{false, true})
+	Equal(t, []bool{a.hasFile("denied"), a.hasFile("allowed")}, []bool{false, true})
 	a.checkUsage(len(w.model.seen(false)))
 	Contains(t, a.log(), "> Go.", "* Bash: touch allowed", "DONE")
 	Lacks(t, a.log(), "────")
@@ -99,7 +97,7 @@ func TestClaudesActivityFollowsAPersonAtTheWindow(t *testing.T) {
 	a.until("the dialog shows", showsDialog)
 	Eventually(t, "the person's yes is taken", func() bool {
 		a.press("1")
-		return a.has("began")
+		return a.hasFile("began")
 	})
 	Contains(t, a.await(sessions.ActivityWorking).Detail, "Bash: touch began")
 	Is(t, a.manager.Answer(t.Context(), a.id, sessions.Answer{Question: question.ID}), sessions.ErrNotAsked)
@@ -109,17 +107,17 @@ func TestClaudesActivityFollowsAPersonAtTheWindow(t *testing.T) {
 	a.until("the dialog shows", showsDialog)
 	a.press("Escape")
 	a.await(sessions.ActivityIdle)
-	Equal(t, a.has("refused"), false)
+	Equal(t, a.hasFile("refused"), false)
 
 	a.press("C-u", "half typed")
-	a.until("the draft shows", func(sessions.Session) bool { return strings.Contains(a.screen(), "half typed") })
+	a.awaitScreen("half typed")
 	a.send("! touch shell")
 	a.awaitTold("! touch shell")
 	a.await(sessions.ActivityIdle)
 	Contains(t, w.model.lastRequest(), "Another Claude session") // It came by the inbox.
 	Lacks(t, w.model.lastRequest(), "half typed")
 	Contains(t, a.screen(), "half typed")
-	Equal(t, a.has("shell"), false)
+	Equal(t, a.hasFile("shell"), false)
 
 	a.press("C-u", "/model", "Enter")
 	Equal(t, string(a.await(sessions.ActivityWaiting).Question.Kind), "dialog")
@@ -256,7 +254,7 @@ func TestAHeadlessClaudeAsksHearsAndResumes(t *testing.T) {
 	Equal(t, ended.Succeeded(), true)
 	Equal(t, ended.Result, "DONE")
 	Equal(t, strings.Count(w.model.lastRequest(), "One more thing."), 1)
-	Equal(t, a.has("allowed"), true)
+	Equal(t, a.hasFile("allowed"), true)
 	a.checkUsage(3)
 	costPerTurn := ended.Usage.Cost() / 3
 

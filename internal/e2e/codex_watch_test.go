@@ -42,11 +42,6 @@ func codexAsks(script string) call {
 	return call{tool: "exec_command", input: string(jsonc.Marshal(input))}
 }
 
-func (a *liveAgent) awaitScreen(text string) {
-	a.w.T.Helper()
-	Eventually(a.w.T, "the window shows "+text, func() bool { return strings.Contains(a.screen(), text) })
-}
-
 // submitToCodex is a person's Enter. Straight after other keys, it would count as part of a paste.
 func (a *liveAgent) submitToCodex() {
 	time.Sleep(time.Second)
@@ -59,15 +54,6 @@ func (a *liveAgent) awaitCodexQuestion(text string) drivers.Question {
 	return *a.until("it asks about "+text, func(s sessions.Session) bool {
 		return s.Question != nil && s.Question.Kind == drivers.AskPermission && strings.Contains(s.Detail, text)
 	}).Question
-}
-
-// awaitCodexDone waits until the model has been told the text, and the turn has ended.
-func (a *liveAgent) awaitCodexDone(told string) sessions.Session {
-	a.w.T.Helper()
-	a.awaitTold(told)
-	return a.until("the turn has ended", func(s sessions.Session) bool {
-		return s.Activity == sessions.ActivityIdle && s.Result == "DONE"
-	})
 }
 
 // checkCodexUsage expects the tokens of all the model's turns but those that had no reply.
@@ -89,25 +75,23 @@ func TestCodexIsWatchedAndResumedInAWindow(t *testing.T) {
 	Equal(t, working.ToolDeadline.IsZero(), false)
 	Lacks(t, a.history(), " idle")
 	w.Write(a.dir+"/go", "")
-	conversation := a.awaitCodexDone("AT_START").Conversation
+	conversation := a.finishTurn("AT_START").Conversation
 	Contains(t, w.model.lastRequest(), `"model":"chosen"`, `USERS_OWN\n\nHOSTS_OWN`)
-	// The model can hear of a message before the watch has recorded that turn.
-	Eventually(t, "the log has the message's turn", func() bool { return strings.Contains(a.log(), "AT_START\nDONE") })
-	Contains(t, a.log(), "> FIRST\n* exec_command: until", "\n  went-2\nDONE\n> [message ")
+	Contains(t, a.log(), "> FIRST\n* exec_command: until", "\n  went-2\nDONE\n> [message ", "AT_START\nDONE")
 
 	t.Log("A message is words, whatever it starts with and however long it is.")
 	a.send("!touch bang")
-	a.awaitCodexDone("!touch bang")
+	a.finishTurn("!touch bang")
 	Equal(t, a.hasFile("bang"), false)
 	a.send(strings.Repeat("a long line\n", 3000) + "LONG_END @go")
-	a.awaitCodexDone("LONG_END @go")
+	a.finishTurn("LONG_END @go")
 
 	t.Log("A message waits for a person's draft.")
 	a.press("-l", "half typed")
 	a.awaitScreen("› half typed")
 	Equal(t, a.send("OVER_DRAFT"), sessions.Queued)
 	a.submitToCodex()
-	a.awaitCodexDone("OVER_DRAFT")
+	a.finishTurn("OVER_DRAFT")
 	Contains(t, w.model.lastRequest(), `"text":"half typed"`)
 
 	t.Log("A message waits for a menu.")
@@ -117,7 +101,7 @@ func TestCodexIsWatchedAndResumedInAWindow(t *testing.T) {
 	Equal(t, a.await(sessions.ActivityWaiting).Question.Kind, drivers.AskDialog)
 	Equal(t, a.send("AT_MENU"), sessions.Queued)
 	a.press("Escape")
-	a.awaitCodexDone("AT_MENU")
+	a.finishTurn("AT_MENU")
 
 	t.Log("The host and a person can each end a turn.")
 	for i, interrupt := range []func(){func() { Check(t, a.manager.Interrupt(t.Context(), a.id)) }, func() { a.press("Escape") }} {
@@ -140,7 +124,7 @@ func TestCodexIsWatchedAndResumedInAWindow(t *testing.T) {
 		})
 	}
 	a.send("RECOVER")
-	Equal(t, a.awaitCodexDone("RECOVER").Failure, "")
+	Equal(t, a.finishTurn("RECOVER").Failure, "")
 	unanswered := 2 + len(failures)
 	a.checkCodexUsage(unanswered)
 
@@ -153,7 +137,7 @@ func TestCodexIsWatchedAndResumedInAWindow(t *testing.T) {
 	w.model.awaitTool("whoami")
 	w.model.then(call{tool: "mcp__filesystem.drop", input: "{}"})
 	a.send("RESUMED")
-	a.awaitCodexDone("denies the tool drop")
+	a.finishTurn("denies the tool drop")
 	Contains(t, w.model.lastRequest(), "FIRST", "RESUMED", `"model":"chosen"`, "HOSTS_OWN")
 	Equal(t, w.started(), "filesystem")
 	a.checkCodexUsage(unanswered)
@@ -199,7 +183,7 @@ func TestCodexIsAnsweredInAWindow(t *testing.T) {
 	third := a.awaitCodexQuestion("touch denied")
 	Is(t, answer(second, allow), sessions.ErrNotAsked)
 	Check(t, answer(third, sessions.Answer{Message: "!NOT_THAT"}))
-	a.awaitCodexDone("AT_DIALOG")
+	a.finishTurn("AT_DIALOG")
 	Contains(t, w.model.lastRequest(), `said no to Bash: touch denied\n\n!NOT_THAT`)
 	Equal(t, []bool{a.hasFile("allowed"), a.hasFile("by-person"), a.hasFile("denied")}, []bool{true, true, false})
 
@@ -212,7 +196,7 @@ func TestCodexIsAnsweredInAWindow(t *testing.T) {
 	for _, about := range []string{"wide wide", "for apply_patch", "for mcp__filesystem__echo"} {
 		Check(t, answer(a.awaitCodexQuestion(about), allow))
 	}
-	a.awaitCodexDone("filesystem got")
+	a.finishTurn("filesystem got")
 	Equal(t, a.hasFile("long") && a.hasFile(".codex/patched"), true)
 
 	t.Log("An interrupt ends the turn at each kind of dialog.")
@@ -231,7 +215,7 @@ func TestCodexIsAnsweredInAWindow(t *testing.T) {
 	t.Log("What the person answered at the start is not asked again.")
 	a.kill()
 	a.resume("RESUMED")
-	a.awaitCodexDone("RESUMED")
+	a.finishTurn("RESUMED")
 }
 
 func TestCodexWorksOnWhileASubagentDoes(t *testing.T) {

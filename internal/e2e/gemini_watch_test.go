@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,28 +34,16 @@ func geminiBoth(first, second call) call {
 	return call{tool: first.tool, input: fmt.Sprintf(`%s}},{"functionCall":{"name":%q,"args":%s`, first.input, second.tool, second.input)}
 }
 
-func (a *liveAgent) hasFile(name string) bool {
-	_, err := os.Stat(filepath.Join(a.dir, name))
-	return err == nil
-}
-
 func (a *liveAgent) awaitDetail(text string) {
 	a.w.T.Helper()
 	a.until("the detail has "+text, func(s sessions.Session) bool { return strings.Contains(s.Detail, text) })
-}
-
-// finishTurn waits for the end of the turn in which the model is told the text.
-func (a *liveAgent) finishTurn(text string) sessions.Session {
-	a.w.T.Helper()
-	a.awaitTold(text)
-	return a.await(sessions.ActivityIdle)
 }
 
 // sendPast sends a message once a person's keys show, and has them undo those later.
 func (a *liveAgent) sendPast(keys, shown, undo, text string) {
 	a.w.T.Helper()
 	a.press(keys)
-	Eventually(a.w.T, "the screen shows "+shown, func() bool { return strings.Contains(a.screen(), shown) })
+	a.awaitScreen(shown)
 	Equal(a.w.T, a.send(text), sessions.Queued)
 	time.Sleep(3 * time.Second) // By now only the screen can hold the message back.
 	Lacks(a.w.T, a.screen(), text)
@@ -90,7 +76,6 @@ func TestGeminiTakesMessagesAndIsResumedInItsWindow(t *testing.T) {
 	Is(t, a.manager.Interrupt(t.Context(), a.id), drivers.ErrUnsupported)
 	a.press("1")
 	idle := a.finishTurn("!touch banged")
-	Equal(t, idle.Result, "DONE")
 	Equal(t, a.hasFile("banged"), false)
 	Contains(t, w.model.lastRequest(), "Ask @alice first.", "USERS_OWN_CONTEXT")
 
@@ -109,7 +94,7 @@ func TestGeminiTakesMessagesAndIsResumedInItsWindow(t *testing.T) {
 		w.model.then(held)
 		a.send(fmt.Sprint("Think ", i))
 		a.awaitTold(fmt.Sprint("Think ", i))
-		Equal(t, a.now().Activity, sessions.ActivityWorking)
+		a.await(sessions.ActivityWorking)
 		interrupt()
 		Equal(t, a.await(sessions.ActivityIdle).Failure, "")
 		open()

@@ -48,11 +48,6 @@ func (a *liveAgent) awaitDoing(activity sessions.Activity, detail string) sessio
 	})
 }
 
-func (a *liveAgent) awaitOnScreen(text string) {
-	a.w.T.Helper()
-	Eventually(a.w.T, "the window shows "+text, func() bool { return strings.Contains(a.screen(), text) })
-}
-
 // checkOpenCodeUsage expects what so many whole turns of the model use.
 func checkOpenCodeUsage(t *testing.T, usage sessions.Usage, turns int) {
 	t.Helper()
@@ -81,7 +76,7 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 	Equal(t, asked.Detail, "permission for bash: touch allowed")
 	Contains(t, asked.Question.Input, `"command":"touch allowed"`)
 	Equal(t, a.send("No, do not run that."), sessions.Queued)
-	a.awaitOnScreen("Allow once")
+	a.awaitScreen("Allow once")
 	Equal(t, a.now().Question.ID, asked.Question.ID)
 	Equal(t, state.Exists(a.dir+"/allowed"), false)
 	a.answer(sessions.Answer{Allow: true})
@@ -92,14 +87,14 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 
 	// A person answers first, and the late answer does not land on the next dialog.
 	first := a.awaitDoing(sessions.ActivityWaiting, "touch by-person")
-	a.awaitOnScreen("touch by-person")
-	a.awaitOnScreen("Allow once")
+	a.awaitScreen("touch by-person")
+	a.awaitScreen("Allow once")
 	a.press("Enter")
 	a.awaitDoing(sessions.ActivityWaiting, "touch escaped")
 	late := a.manager.Answer(t.Context(), a.id, sessions.Answer{Question: first.Question.ID, Allow: true})
 	Equal(t, errors.Is(late, sessions.ErrNotAsked), true)
-	a.awaitOnScreen("touch escaped")
-	a.awaitOnScreen("Allow once")
+	a.awaitScreen("touch escaped")
+	a.awaitScreen("Allow once")
 	a.press("Escape")
 	a.await(sessions.ActivityIdle)
 	Contains(t, w.Sh(a.dir, "ls"), "allowed", "by-person")
@@ -133,7 +128,7 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 	// An interruption takes the dialog away too.
 	w.model.then(opencodeBash("touch interrupted"))
 	a.send("Once more.")
-	a.awaitOnScreen("Allow once")
+	a.awaitScreen("Allow once")
 	a.await(sessions.ActivityWaiting)
 	Check(t, a.manager.Interrupt(t.Context(), a.id))
 	a.await(sessions.ActivityIdle)
@@ -149,13 +144,13 @@ func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {
 	a := w.startAgent(options)
 	Equal(t, a.send("!touch by-shell"), sessions.Queued)
 	first := a.await(sessions.ActivityIdle)
-	a.awaitOnScreen("!touch by-shell")
+	a.awaitScreen("!touch by-shell")
 	Contains(t, w.model.lastRequest(), "!touch by-shell")
 	Equal(t, state.Exists(a.dir+"/by-shell"), false)
 	checkOpenCodeLaunch(t, w)
 
 	a.press("-l", "half typed")
-	a.awaitOnScreen("half typed")
+	a.awaitScreen("half typed")
 	a.send("/new is just a word")
 	a.awaitTold("/new is just a word")
 	a.await(sessions.ActivityIdle)
@@ -168,7 +163,7 @@ func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {
 	a.send("Wait.")
 	a.awaitDoing(sessions.ActivityWorking, "bash: until")
 	a.send("Sent in mid-turn.")
-	a.awaitOnScreen("Sent in mid-turn.")
+	a.awaitScreen("Sent in mid-turn.")
 	Check(t, a.manager.Interrupt(t.Context(), a.id))
 	a.await(sessions.ActivityIdle)
 	Equal(t, strings.Count(w.model.lastRequest(), "Sent in mid-turn."), 1)
@@ -178,9 +173,9 @@ func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {
 	w.model.then(held)
 	a.send("Think.")
 	a.awaitTold("Think.")
-	a.awaitOnScreen("interrupt")
+	a.awaitScreen("interrupt")
 	a.press("Escape")
-	a.awaitOnScreen("again to interrupt")
+	a.awaitScreen("again to interrupt")
 	a.press("Escape")
 	Equal(t, a.await(sessions.ActivityIdle).Failure, "")
 
@@ -207,16 +202,16 @@ func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {
 	checkOpenCodeUsage(t, resumed.Usage, int(before.Usage.InputTokens/inputPerTurn)+3)
 
 	// A person starts a new conversation, and messages follow them there.
-	a.awaitOnScreen("Carry on.")
+	a.awaitScreen("Carry on.")
 	a.press("C-x", "n")
-	a.awaitOnScreen("Ask anything")
+	a.awaitScreen("Ask anything")
 	a.press("-l", "a draft at home")
-	a.awaitOnScreen("a draft at home")
+	a.awaitScreen("a draft at home")
 	a.send("Start afresh.")
 	a.awaitTold("Start afresh.")
 	Equal(t, a.await(sessions.ActivityIdle).Conversation != first.Conversation, true)
 	Lacks(t, w.model.lastRequest(), "Carry on.", "a draft at home")
-	a.awaitOnScreen("Start afresh.")
+	a.awaitScreen("Start afresh.")
 	Contains(t, a.screen(), "a draft at home")
 }
 

@@ -17,7 +17,7 @@ func TestAPromptNeverRunsInAShell(t *testing.T) {
 		opts.PermissionMode = ""
 		a := w.startAgent(opts)
 		a.until("it has ended its turn", func(s sessions.Session) bool { return s.Activity == sessions.ActivityIdle })
-		Equal(t, a.has("ran"), false)
+		Equal(t, a.hasFile("ran"), false)
 		Contains(t, w.model.lastRequest(), "!touch ran")
 	}
 	t.Run("claude", func(t *testing.T) { check(t, newWorld(t), "claude") })
