@@ -145,8 +145,8 @@ func (w *claudeWatch) enterDialog(isLater bool) {
 	}
 	// A host can answer before the client has drawn the dialog. The file then tells
 	// of that dialog afterwards, until the client has read the answer.
-	const answerPatience = 3 * time.Second
-	if time.Since(w.turn.answered) < answerPatience {
+	const answerLag = 3 * time.Second
+	if time.Since(w.turn.answered) < answerLag {
 		return
 	}
 	w.set(ActivityWaiting, "")
