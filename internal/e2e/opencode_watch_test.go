@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/coppice/coppice/internal/state"
 	. "github.com/coppice/coppice/internal/testenv"
 	"github.com/coppice/coppice/server/sessions"
 	"github.com/coppice/coppice/worktree/workspace"
@@ -78,10 +77,10 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 	Equal(t, a.send("No, do not run that."), sessions.Queued)
 	a.awaitScreen("Allow once")
 	Equal(t, a.now().Question.ID, asked.Question.ID)
-	Equal(t, state.Exists(a.dir+"/allowed"), false)
+	Equal(t, a.hasFile("allowed"), false)
 	a.answer(sessions.Answer{Allow: true})
 	a.awaitDoing(sessions.ActivityWaiting, "touch denied")
-	Equal(t, state.Exists(a.dir+"/allowed"), true)
+	Equal(t, a.hasFile("allowed"), true)
 	a.answer(sessions.Answer{Message: "Not that one."})
 	a.awaitTold("Not that one.")
 
@@ -133,7 +132,7 @@ func TestOpenCodesDialogsAreSeenAndAnswered(t *testing.T) {
 	Check(t, a.manager.Interrupt(t.Context(), a.id))
 	a.await(sessions.ActivityIdle)
 	Eventually(t, "the dialog has gone", func() bool { return !strings.Contains(a.screen(), "Allow once") })
-	Equal(t, state.Exists(a.dir+"/interrupted"), false)
+	Equal(t, a.hasFile("interrupted"), false)
 	Contains(t, a.log(), "> Go.\n* bash: touch allowed\n", "Not that one.", "* task: Look\n", "\nDONE\n")
 	Lacks(t, a.history(), `unknown "the client`, `unknown "the agent`, `unknown "its turn`)
 }
@@ -146,7 +145,7 @@ func TestOpenCodeIsMessagedInterruptedAndResumed(t *testing.T) {
 	first := a.await(sessions.ActivityIdle)
 	a.awaitScreen("!touch by-shell")
 	Contains(t, w.model.lastRequest(), "!touch by-shell")
-	Equal(t, state.Exists(a.dir+"/by-shell"), false)
+	Equal(t, a.hasFile("by-shell"), false)
 	checkOpenCodeLaunch(t, w)
 
 	a.press("-l", "half typed")
@@ -286,7 +285,7 @@ func TestHeadlessOpenCodeIsWatchedSteeredAndResumed(t *testing.T) {
 	Contains(t, w.model.lastRequest(), "Too late.")
 	checkOpenCodeLaunch(t, w)
 	checkOpenCodeUsage(t, done.Usage, 5)
-	Equal(t, state.Exists(a.dir+"/by-shell"), false)
+	Equal(t, a.hasFile("by-shell"), false)
 	Contains(t, a.log(), "> Go.\n* bash: until", "* filesystem_drop\n  Blocked", "\nDONE\n")
 	Lacks(t, a.log(), `"sessionID"`)
 
